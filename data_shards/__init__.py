@@ -1,0 +1,1 @@
+"""Sketches and photos: types, file formats, edges, packing and streaming."""

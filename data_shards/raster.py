@@ -1,0 +1,51 @@
+"""Pixels: strokes rendered as images, and sheets of pictures to look at."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+"""(height, width, 3) in RGB, or (height, width) in grey."""
+
+_SUBPIXEL_BITS = 4
+
+
+def ink(strokes: Sequence[NDArray[np.float32]], side: int, pen_width: float = 0.012) -> Pixels:
+    """Strokes in the unit square, with ink as 255 and paper as 0."""
+    fine = 2 * side
+    canvas = np.zeros((fine, fine), np.uint8)
+    # Repeating the last point makes a dot visible. Clipping keeps wild points within int32.
+    lines = [np.concatenate([stroke, stroke[-1:]]).clip(-100, 100) * fine - 0.5 for stroke in strokes]
+    fixed_point = [np.round(line * 2**_SUBPIXEL_BITS).astype(np.int32) for line in lines]
+    cv2.polylines(canvas, fixed_point, False, 255, max(1, round(pen_width * fine)), cv2.LINE_AA, _SUBPIXEL_BITS)
+    return resize(canvas, side)
+
+
+def on_paper(strokes: Sequence[NDArray[np.float32]], side: int) -> Pixels:
+    return np.repeat(255 - ink(strokes, side)[..., None], 3, axis=-1)
+
+
+def resize(pixels: Pixels, side: int) -> Pixels:
+    interpolation = cv2.INTER_AREA if side < len(pixels) else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(pixels, (side, side), interpolation=interpolation), np.uint8)
+
+
+def sheet(rows: Sequence[Sequence[Pixels]], side: int) -> Pixels:
+    """RGB pictures in a grid with thin grey rules."""
+    pitch = side + 1
+    canvas = np.full((len(rows) * pitch + 1, max(map(len, rows)) * pitch + 1, 3), 220, np.uint8)
+    for y, row in enumerate(rows):
+        for x, picture in enumerate(row):
+            canvas[y * pitch + 1 : (y + 1) * pitch, x * pitch + 1 : (x + 1) * pitch] = resize(picture, side)
+    return canvas
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
+
+
+def decode_png(content: bytes) -> Pixels:
+    """Only for PNGs that `encode_png` wrote; people's files go through `photo.read_photo`."""
+    return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB), np.uint8)

@@ -1,0 +1,101 @@
+"""WebDataset tar shards: what their records hold, and writing and reading them against a manifest."""
+
+import hashlib
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from webdataset import TarWriter
+from webdataset.tariterators import group_by_keys, tar_file_expander
+
+from photo2strokes.data_shards import storage
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.manifest import Kind, Manifest, Shard
+from photo2strokes.data_shards.raster import Pixels, decode_png, encode_png
+from photo2strokes.data_shards.sketch import Floats, Sketch
+
+Record = dict[str, Any]
+"""`__key__`, and the bytes of each member by its extension."""
+
+
+@dataclass(frozen=True)
+class PackedPhoto:
+    key: str
+    name: str
+    pixels: Pixels
+    edges: Sketch
+
+
+def photo_record(name: str, pixels: Pixels, edges: Sketch) -> Record:
+    members = {"png": encode_png(pixels), "edges.npy": _npy(edges), "name.txt": name.encode(errors="replace")}
+    return {"__key__": _key(pixels), **members}
+
+
+def sketch_record(sketch: Sketch) -> Record:
+    """It has no name, as a name may tell which photo was drawn."""
+    return {"__key__": _key(sketch.rows()), "strokes.npy": _npy(sketch)}
+
+
+def link_record(sketch_key: str, photo_key: str) -> Record:
+    return {"__key__": sketch_key, "photo.txt": photo_key.encode()}
+
+
+def unpack_photo(record: Record) -> PackedPhoto:
+    edges = Sketch.from_rows(unpack_rows(record["edges.npy"]))
+    return PackedPhoto(record["__key__"], record["name.txt"].decode(), decode_png(record["png"]), edges)
+
+
+def unpack_rows(member: bytes) -> Floats:
+    return np.asarray(np.load(io.BytesIO(member), allow_pickle=False))
+
+
+def _key(content: np.ndarray) -> str:
+    return hashlib.sha256(content.tobytes()).hexdigest()[:24]
+
+
+def _npy(sketch: Sketch) -> bytes:
+    np.save(buffer := io.BytesIO(), sketch.rows())
+    return buffer.getvalue()
+
+
+def write_shard(folder: str, split: str, kind: Kind, index: int, records: Iterable[Record]) -> Shard:
+    """The name holds the hash, so a new shard never replaces one that an existing manifest lists."""
+    buffer, count = io.BytesIO(), 0
+    with TarWriter(buffer, encoder=False, mtime=0) as tar:
+        for record in records:
+            tar.write(record)
+            count += 1
+    content = buffer.getvalue()
+    digest = hashlib.sha256(content).hexdigest()
+    shard = Shard(split, kind, f"{split}/{kind}-{index:05d}-{digest[:12]}.tar", count, len(content), digest)
+    storage.write(storage.join(folder, shard.file), content)
+    return shard
+
+
+def read_shard(manifest: Manifest, shard: Shard) -> list[Record]:
+    """Fetched whole and checked first: a tar that was cut between two members reads as a shorter one."""
+    url = storage.join(manifest.url, shard.file)
+    content = storage.read(url)
+    if len(content) != shard.size:
+        raise InputError(f"{url}: {len(content)} bytes, where the manifest says {shard.size}")
+    if hashlib.sha256(content).hexdigest() != shard.sha256:
+        raise InputError(f"{url}: its content does not match the manifest's hash")
+    records = list(group_by_keys(tar_file_expander([{"url": url, "stream": io.BytesIO(content)}])))
+    if len(records) != shard.count:
+        raise InputError(f"{url}: {len(records)} records, where the manifest says {shard.count}")
+    return records
+
+
+def read_records(manifest: Manifest, split: str, kind: Kind) -> Iterator[Record]:
+    for shard in manifest.of(split, kind):
+        yield from read_shard(manifest, shard)
+
+
+def read_photos(manifest: Manifest, split: str) -> Iterator[PackedPhoto]:
+    return map(unpack_photo, read_records(manifest, split, "photos"))
+
+
+def read_sketches(manifest: Manifest, split: str) -> Iterator[Sketch]:
+    return (Sketch.from_rows(unpack_rows(r["strokes.npy"])) for r in read_records(manifest, split, "sketches"))

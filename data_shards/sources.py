@@ -1,0 +1,163 @@
+"""What `pack` reads: photo folders, Quick, Draw! ndjson, lists of pairs, and QMUL's layout."""
+
+import csv
+import io
+import json
+import pickle
+import posixpath
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import fsspec
+import numpy as np
+
+from photo2strokes.data_shards import storage
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.photo import PHOTO_SUFFIXES
+from photo2strokes.data_shards.sketch import Sketch
+
+SKETCH_SUFFIXES = (".ndjson", ".ndjson.gz")
+
+
+@dataclass(frozen=True)
+class PhotoFile:
+    name: str
+    url: str
+    split: str | None = None
+    """Set where the data brings its own split."""
+
+
+@dataclass(frozen=True)
+class NamedSketch:
+    name: str
+    sketch: Sketch
+    photo: str | None = None
+    """The name of the photo that it shows, where that is known."""
+
+
+@dataclass(frozen=True)
+class Source:
+    photos: Sequence[PhotoFile]
+    sketches: Iterable[NamedSketch | InputError]
+    """An error stands in for each drawing that could not be read, so that the rest go on."""
+
+
+def from_files(photos: str | None, sketches: Sequence[str], pairs: str | None = None) -> Source:
+    photo_files = [PhotoFile(*item) for item in storage.find(photos, PHOTO_SUFFIXES).items()] if photos else []
+    drawings = read_sketches(sketches)
+    return Source(photo_files, _linked(drawings, _read_pairs(pairs, photo_files), pairs) if pairs else drawings)
+
+
+def read_sketches(urls: Sequence[str]) -> Iterator[NamedSketch | InputError]:
+    files = [item for url in urls for item in storage.find(url, SKETCH_SUFFIXES).items()]
+    for _, url in files:
+        if not url.lower().endswith(SKETCH_SUFFIXES):
+            raise InputError(f"{url}: sketches are read from {' and '.join(SKETCH_SUFFIXES)} files")
+    return chain.from_iterable(_read_ndjson(name, url) for name, url in files)
+
+
+def _read_ndjson(name: str, url: str) -> Iterator[NamedSketch | InputError]:
+    stem = posixpath.basename(name).partition(".")[0]
+    filesystem, path = fsspec.url_to_fs(url)
+    with (
+        storage.blame(url, UnicodeError, EOFError, zlib.error),
+        filesystem.open(path, "rt", compression="infer", encoding="utf-8-sig") as lines,
+    ):
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                try:
+                    yield _parse_row(line, f"{stem}-{number}")
+                except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+                    yield InputError(f"{url}, line {number}: not a Quick, Draw! row: {error}")
+
+
+def _parse_row(line: str, default_name: str) -> NamedSketch:
+    row = json.loads(line)
+    if not isinstance(row, dict) or "drawing" not in row:
+        raise ValueError('it has no "drawing"')
+    if any(len(stroke) not in (2, 3) or len(stroke[0]) != len(stroke[1]) for stroke in row["drawing"]):
+        raise ValueError("a stroke is not a list of x and an equally long list of y")
+    strokes = (np.array(stroke[:2], float).T for stroke in row["drawing"])  # raw rows add a list of times
+    return NamedSketch(str(row.get("key_id", default_name)), Sketch.from_strokes(strokes))
+
+
+def _read_pairs(url: str, photos: Sequence[PhotoFile]) -> dict[str, str]:
+    """Sketch name → photo name."""
+    names = {photo.name for photo in photos}
+    with storage.blame(url, UnicodeError, csv.Error):
+        table = csv.reader(io.StringIO(storage.read(url).decode("utf-8-sig"), newline=None))
+        rows = [(table.line_num, [cell.strip() for cell in row]) for row in table if "".join(row).strip()]
+    header = [cell.lower() for cell in rows[0][1]] if rows else []
+    if not {"sketch", "photo"} <= set(header):
+        raise InputError(f"{url}: the first line must name the columns `sketch` and `photo`, with commas")
+    pairs: dict[str, str] = {}
+    for number, row in rows[1:]:
+        cells = dict(zip(header, row, strict=False))
+        sketch, photo = cells.get("sketch", ""), cells.get("photo", "")
+        if photo not in names:
+            raise InputError(f"{url}, line {number}: there is no photo {photo!r} in the photo folder")
+        if pairs.setdefault(sketch, photo) != photo:
+            raise InputError(f"{url}, line {number}: sketch {sketch!r} already shows {pairs[sketch]!r}")
+    return pairs
+
+
+def _linked(
+    sketches: Iterable[NamedSketch | InputError], pairs: dict[str, str], url: str
+) -> Iterator[NamedSketch | InputError]:
+    unseen = set(pairs)
+    for item in sketches:
+        if isinstance(item, NamedSketch):
+            unseen.discard(item.name)
+            item = replace(item, photo=pairs.get(item.name))
+        yield item
+    yield from (InputError(f"{url}: no sketch has the key_id {name!r}") for name in sorted(unseen))
+
+
+def from_qmul(folder: str) -> Source:
+    """ChairV2 or ShoeV2 as distributed: `photo/`, and one pickled `*_Coordinate` table."""
+    tables = storage.find(folder, ("_coordinate",))
+    if len(tables) > 1:
+        raise InputError(f"{folder}: holds several sets ({', '.join(tables)}); name the folder of one")
+    (url,) = tables.values()
+    photo_folder = storage.join(posixpath.dirname(url), "photo")
+    files = {posixpath.splitext(n)[0]: u for n, u in storage.find(photo_folder, PHOTO_SUFFIXES).items()}
+    splits: dict[str, str] = {}
+    sketches: list[NamedSketch | InputError] = []
+    for key, rows in _unpickle_table(url).items():
+        try:
+            split, name = str(key).strip("/").split("/")
+            photo = name.rpartition("_")[0]
+            if split not in ("train", "test") or photo not in files:
+                raise ValueError("the key is not /train/PHOTO_N or /test/PHOTO_N for a file in photo/")
+            strokes = np.split(rows[:, :2], np.flatnonzero(rows[:, 2]) + 1)
+            sketches.append(NamedSketch(name, Sketch.from_strokes(strokes), photo))
+            splits[photo] = split
+        except (ValueError, TypeError, IndexError) as error:
+            sketches.append(InputError(f"{url}, {key}: {error}"))
+    return Source([PhotoFile(name, file, splits.get(name, "train")) for name, file in files.items()], sketches)
+
+
+class _ArraysOnly(pickle.Unpickler):
+    """Any other class in a pickle could run code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        module = module.replace("numpy.core.", "numpy._core.")
+        if f"{module}.{name}" not in (
+            "numpy.ndarray",
+            "numpy.dtype",
+            "numpy._core.multiarray._reconstruct",
+            "numpy._core.numeric._frombuffer",
+        ):
+            raise pickle.UnpicklingError(f"it holds {module}.{name}, and only arrays are read")
+        return super().find_class(module, name)
+
+
+def _unpickle_table(url: str) -> dict[str, np.ndarray]:
+    with storage.blame(url, pickle.UnpicklingError, EOFError, ValueError):
+        table = _ArraysOnly(io.BytesIO(storage.read(url))).load()
+    if not isinstance(table, dict):
+        raise InputError(f"{url}: not a table of sketches")
+    return table

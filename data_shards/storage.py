@@ -1,0 +1,87 @@
+"""Files by URL: a path, or anything that fsspec opens."""
+
+import posixpath
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fsspec.core import url_to_fs
+
+from photo2strokes.data_shards.errors import InputError
+
+
+def absolute(url: str | Path) -> str:
+    """A URL that means the same in any working directory."""
+    return str(url).rstrip("/") if "://" in str(url) else str(Path(url).expanduser().resolve())
+
+
+def join(url: str, *names: str) -> str:
+    return posixpath.join(url, *names)
+
+
+@contextmanager
+def blame(url: str, *faults: type[Exception]) -> Iterator[None]:
+    """Turns a failure to reach `url`, or one of `faults`, into an InputError that names it."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{url}: no such file or folder") from None
+    except (OSError, *faults) as error:
+        raise InputError(f"{url}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def exists(url: str) -> bool:
+    filesystem, path = url_to_fs(url)
+    with blame(url):
+        return bool(filesystem.exists(path))
+
+
+def is_folder(url: str) -> bool:
+    filesystem, path = url_to_fs(url)
+    with blame(url):
+        return bool(filesystem.isdir(path))
+
+
+def read(url: str) -> bytes:
+    filesystem, path = url_to_fs(url)
+    with blame(url):
+        return bytes(filesystem.cat_file(path))
+
+
+def write(url: str, content: bytes) -> None:
+    """The file appears whole or not at all."""
+    filesystem, path = url_to_fs(url)
+    with blame(url):
+        if not getattr(filesystem, "local_file", False):
+            filesystem.pipe_file(path, content)  # an object store's upload is atomic already
+            return
+        target = Path(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        aside = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            aside.write_bytes(content)
+            aside.replace(target)
+        finally:
+            aside.unlink(missing_ok=True)
+
+
+def remove(url: str) -> None:
+    filesystem, path = url_to_fs(url)
+    if filesystem.exists(path):
+        filesystem.rm_file(path)
+
+
+def find(url: str, suffixes: tuple[str, ...]) -> dict[str, str]:
+    """The file `url`, or the visible files with these suffixes below it: relative name → URL."""
+    if not exists(url):
+        raise InputError(f"{url}: no such file or folder")
+    if not is_folder(url):
+        return {posixpath.basename(url): url}
+    filesystem, path = url_to_fs(url)
+    with blame(url):
+        names = sorted(posixpath.relpath(found, path) for found in filesystem.find(path))
+    wanted = [name for name in names if name.lower().endswith(suffixes) and "/." not in f"/{name}"]
+    if not wanted:
+        raise InputError(f"{url}: the folder holds no {', '.join(suffixes)} file")
+    return {name: join(url, name) for name in wanted}

@@ -1,0 +1,145 @@
+"""The endless training stream.
+
+A batch is a function of the seed, the step, the rank and the worker count. Nothing else is kept, so
+resuming needs only the step, and no worker can run out of batches before another.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from photo2strokes.data_shards import augment, shards, stroke5
+from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest
+from photo2strokes.data_shards.raster import Pixels, decode_png, resize
+from photo2strokes.data_shards.shards import Record
+from photo2strokes.data_shards.sketch import Floats
+
+T = TypeVar("T")
+
+SHARDS_IN_MEMORY = 4  # of each kind
+_SHARD_ORDER, _ROW_ORDER, _AUGMENTATION = range(3)
+
+
+@dataclass(frozen=True)
+class Share:
+    """One worker's part of every global batch."""
+
+    batch: int
+    rank: int = 0
+    workers: int = 1
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.batch * self.rank // self.workers, self.batch * (self.rank + 1) // self.workers)
+
+    @property
+    def size(self) -> int:
+        return int(self.rows.stop - self.rows.start)
+
+
+class SampleOrder:
+    """Which records a worker reads at each step.
+
+    Every epoch lines the shards up in a new order, with their rows shuffled, and cuts that line into one
+    stretch a worker. So workers share a shard where there are few, and fetch only their own where there
+    are many.
+    """
+
+    def __init__(self, counts: Sequence[int], share: Share, seed: Sequence[int]) -> None:
+        self.counts, self.share, self.seed = np.array(counts), share, seed
+        self.total = sum(counts)
+        self.first = self.total * share.rows.start // share.batch
+        self.stretch = max(1, self.total * share.rows.stop // share.batch - self.first)
+
+    def at(self, step: int) -> list[tuple[int, list[int]]]:
+        """Shards by index, each with the rows to take from it."""
+        picks = []
+        position, end = step * self.share.size, (step + 1) * self.share.size
+        while position < end:
+            epoch, done = divmod(position, self.stretch)
+            shard, rows = self._rest_of_shard(epoch, self.first + done)
+            rows = rows[: min(end - position, self.stretch - done)]
+            picks.append((shard, rows.tolist()))
+            position += len(rows)
+        return picks
+
+    def _rest_of_shard(self, epoch: int, place: int) -> tuple[int, np.ndarray]:
+        order = np.random.default_rng([*self.seed, _SHARD_ORDER, epoch]).permutation(len(self.counts))
+        ends = self.counts[order].cumsum()
+        turn = int(ends.searchsorted(place, side="right"))
+        shard = int(order[turn])
+        rows = np.random.default_rng([*self.seed, _ROW_ORDER, epoch, shard]).permutation(self.counts[shard])
+        return shard, rows[place - ends[turn] :]
+
+
+class _Samples(Generic[T]):
+    """One kind of training sample, read through a few decoded shards."""
+
+    def __init__(
+        self, manifest: Manifest, kind: Kind, decode: Callable[[Record], T], share: Share, seed: int
+    ) -> None:
+        listed = manifest.of("train", kind)
+        self.order = SampleOrder([shard.count for shard in listed], share, [seed, KINDS.index(kind)])
+        self.lock = threading.Lock()
+
+        @lru_cache(SHARDS_IN_MEMORY)
+        def decoded(index: int) -> list[T]:
+            return [decode(record) for record in shards.read_shard(manifest, listed[index])]
+
+        self.decoded = decoded
+
+    def at(self, step: int) -> list[T]:
+        picks = self.order.at(step)
+        with self.lock:  # or two threads would fetch the same shard
+            return [self.decoded(shard)[row] for shard, rows in picks for row in rows]
+
+
+class TrainingStream:
+    """Photos with their edges, and sketches, drawn independently of each other. It never opens the links."""
+
+    def __init__(self, manifest: Manifest, share: Share, seed: int, image_size: int) -> None:
+        def photo(record: Record) -> tuple[Pixels, Floats]:
+            return resize(decode_png(record["png"]), image_size), shards.unpack_rows(record["edges.npy"])
+
+        def sketch(record: Record) -> Floats:
+            return shards.unpack_rows(record["strokes.npy"])
+
+        self.share, self.seed, self.max_points = share, seed, manifest.preprocessing.max_points
+        self.sketches = _Samples(manifest, "sketches", sketch, share, seed)
+        self.photos = _Samples(manifest, "photos", photo, share, seed) if manifest.has_photos else None
+
+    def batch(self, step: int) -> dict[str, np.ndarray]:
+        """`sketches` and, where the set has photos, `photos` (uint8 RGB) and their `edges`."""
+        random = np.random.default_rng([self.seed, len(KINDS), _AUGMENTATION, step, self.share.rank])
+        stretch = augment.random_stretch(self.share.size, random)
+        batch: dict[str, np.ndarray] = {"sketches": self._stroke5(self.sketches.at(step), stretch, random)}
+        if self.photos:
+            pixels, edges = zip(*self.photos.at(step), strict=True)
+            stretch = augment.random_stretch(self.share.size, random)
+            batch["photos"] = augment.stretch_photos(list(pixels), stretch)
+            batch["edges"] = self._stroke5(edges, stretch, random)
+        return batch
+
+    def _stroke5(self, samples: Sequence[Floats], stretch: Floats, random: np.random.Generator) -> Floats:
+        rows, lengths = stroke5.pad(samples, self.max_points)
+        return stroke5.from_rows(*augment.drop_points(augment.stretch_rows(rows, stretch), lengths, random))
+
+
+def prefetch(make: Callable[[int], T], first_step: int, threads: int) -> Generator[T, None, None]:
+    """`make(step)` for every step from the first on, worked out a few steps ahead."""
+    pool = ThreadPoolExecutor(threads)
+    steps = count(first_step)
+    try:
+        ahead = deque(pool.submit(make, next(steps)) for _ in range(2 * threads))
+        while True:
+            ahead.append(pool.submit(make, next(steps)))
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

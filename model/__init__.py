@@ -1,0 +1,1 @@
+"""Networks, the objective, recipes, the training loop, checkpoints and drawing."""

@@ -1,0 +1,105 @@
+"""What makes a step fast on a GPU. Each piece changes how work is launched, never what is computed.
+
+A step is thousands of kernels that each fill a fraction of the GPU. So it is recorded once as a CUDA
+graph, with its independent branches on streams of their own and its element-wise chains compiled.
+Outside `CapturedStep`, and so on every CPU, `fused` and `side_by_side` simply call their arguments.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Generic, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_capturing = ContextVar("capturing", default=False)
+
+
+def fused(function: Callable[P, T]) -> Callable[P, T]:
+    """Compiles the function in a captured step."""
+    compiled = functools.cache(lambda: torch.compile(function, dynamic=False, fullgraph=True))
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = (compiled() if _capturing.get() else function)(*args, **kwargs)
+        return result
+
+    return call
+
+
+def side_by_side(*branches: Callable[[], T]) -> list[T]:
+    """Calls branches that do not depend on each other; autograd runs their backward passes alike."""
+    if not _capturing.get():
+        return [branch() for branch in branches]
+    trunk, streams, results = torch.cuda.current_stream(), [torch.cuda.Stream() for _ in branches], []
+    for stream in streams:
+        stream.wait_stream(trunk)
+    for stream, branch in zip(streams, branches, strict=True):
+        with torch.cuda.stream(stream):
+            results.append(branch())
+    for stream in streams:
+        trunk.wait_stream(stream)
+    return results
+
+
+def static_shapes() -> bool:
+    """Whether shapes must not depend on the data, which rules out skipping the padding of sketches."""
+    return _capturing.get()
+
+
+def convolution_precision() -> torch.autocast:
+    """bfloat16 in a captured step. The recurrent networks, whose errors add up, stay in float32."""
+    return torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if _capturing.get() else _FLOAT32()
+
+
+_FLOAT32 = functools.partial(torch.autocast, "cpu", enabled=False)
+
+
+class CapturedStep(Generic[T]):
+    """Replays `step`, which may change nothing but its results. The next call overwrites those."""
+
+    def __init__(
+        self, step: Callable[[Mapping[str, Tensor]], T], example: Mapping[str, Tensor], noise: torch.Generator
+    ) -> None:
+        self.inputs = {name: tensor.to(noise.device, copy=True) for name, tensor in example.items()}
+        self.graph = torch.cuda.CUDAGraph()
+        self.graph.register_generator_state(noise)
+        stream = torch.cuda.Stream()
+        with _capture_settings():
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                for _ in range(2):  # compiling and choosing convolution algorithms cannot be captured
+                    step(self.inputs)
+                    torch.cuda.synchronize()
+            # The loader's threads and NCCL's watchdog go on calling CUDA meanwhile.
+            with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
+                self.results = step(self.inputs)
+
+    def __call__(self, batch: Mapping[str, Tensor]) -> T:
+        for name, tensor in batch.items():
+            self.inputs[name].copy_(tensor, non_blocking=True)
+        self.graph.replay()
+        return self.results
+
+
+@contextmanager
+def _capture_settings() -> Iterator[None]:
+    import torch._dynamo
+    import torch._functorch.config
+
+    torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
+    tf32, benchmark = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.benchmark
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True
+    token = _capturing.set(True)
+    try:
+        # Every layer shape is compiled apart, and a discriminator's forward pass serves two backward ones.
+        with torch._dynamo.config.patch(recompile_limit=256), torch._functorch.config.patch(donated_buffer=False):
+            yield
+    finally:
+        _capturing.reset(token)
+        torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.benchmark = tf32, benchmark

@@ -1,0 +1,153 @@
+"""Eq. 1–6 of Zhang, Su, Qi and Yang. Every term is a mean over the batch, so workers' terms add up."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from photo2strokes.data_shards.stroke5 import FINISHED
+from photo2strokes.model.accelerate import fused, side_by_side
+from photo2strokes.model.mixture import Mixture
+from photo2strokes.model.networks import Networks
+from photo2strokes.model.noise import Noise
+from photo2strokes.model.photo_networks import from_pixels
+
+
+def kl_divergence(moments: Tensor) -> Tensor:
+    """Against a unit Gaussian, for each dimension of the latent."""
+    mean, log_variance = moments.chunk(2, 1)
+    return 0.5 * (mean.square() + log_variance.exp() - log_variance - 1).mean()
+
+
+@fused
+def sketch_likelihood_loss(outputs: Tensor, points: Tensor) -> Tensor:
+    """Eq. 2: offsets over the sketch's own points, and pen states over all N_max steps, by N_max."""
+    mixture = Mixture.from_output(outputs)
+    offsets = -mixture.log_density(points[..., :2]) * (1 - points[..., 2 + FINISHED])
+    pen = -(points[..., 2:] * mixture.pen_logits.log_softmax(-1)).sum(-1)
+    return (offsets + pen).mean()
+
+
+def gan_loss(logits: Tensor, *, called_real: bool) -> Tensor:
+    """Eq. 3 and 4: −log D where the verdict should be "real", and −log(1 − D) where it should not."""
+    return F.softplus(-logits if called_real else logits).mean()
+
+
+class Latents:
+    """A batch, and the latents that the terms share: z_i, z_s, their translations, and z_edges."""
+
+    def __init__(self, nets: Networks, batch: Mapping[str, Tensor], noise: Noise) -> None:
+        self.nets, self.noise, self.sketches = nets, noise, batch["sketches"]
+        if "photos" not in batch:
+            self.sketch_moments = nets.E_S(self.sketches)
+            self.z_s = self._sample(self.sketch_moments)
+            return
+        self.photos, strokes = from_pixels(batch["photos"]), torch.cat([self.sketches, batch["edges"]])
+        self.photo_moments, stroke_moments = side_by_side(lambda: nets.E_I(self.photos), lambda: nets.E_S(strokes))
+        self.sketch_moments, edge_moments = stroke_moments.chunk(2)
+        self.z_s, self.z_i, self.z_edges = map(self._sample, (self.sketch_moments, self.photo_moments, edge_moments))
+        self.z_is: Tensor = nets.T_IS(self.z_i)
+        self.z_si: Tensor = nets.T_SI(self.z_s)
+        self.z_isi: Tensor = nets.T_SI(self.z_is)
+
+    def drawn_sketches(self) -> Tensor:
+        """G_S(T_I→S(E_I(i))), with G_S fed its own points."""
+        return self.nets.G_S.draw(self.z_is, self.nets.drawing_noise(self.noise, self.sketches.shape[1]))
+
+    def _sample(self, moments: Tensor) -> Tensor:
+        mean, log_variance = moments.chunk(2, 1)
+        return mean + (0.5 * log_variance).exp() * self.nets.latent_noise(self.noise)
+
+
+@dataclass(frozen=True)
+class Weights:
+    alpha: float
+    lambda_: float
+    gamma: float
+
+    def of(self, role: "Role") -> float:
+        """Eq. 6: the GAN terms + λ · (reconstruction + α · KL) + γ · Cycle+."""
+        return {"gan": 1, "reconstruction": self.lambda_, "kl": self.lambda_ * self.alpha, "cycle": self.gamma}[role]
+
+
+Role = Literal["gan", "reconstruction", "kl", "cycle"]
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    role: Role
+    loss: Callable[[Latents], Tensor]
+    needs_photos: bool = True
+
+    def losses(self, latents: Latents) -> dict[str, Tensor]:
+        return {self.name: self.loss(latents)}
+
+
+@dataclass(frozen=True)
+class Adversary:
+    """A GAN term. One verdict on the fakes gives both the generators' loss and the discriminator's."""
+
+    name: str
+    discriminator: str
+    real: Callable[[Latents], Tensor]
+    fake: Callable[[Latents], Tensor]
+    role: Role = "gan"
+    needs_photos: bool = True
+
+    def losses(self, latents: Latents) -> dict[str, Tensor]:
+        judge, fakes = latents.nets.get_submodule(self.discriminator), self.fake(latents)
+        on_real, on_fake = side_by_side(lambda: judge(self.real(latents)), lambda: judge(fakes))
+        return {
+            self.name: gan_loss(on_fake, called_real=True),
+            self.discriminator: gan_loss(on_real, called_real=True) + gan_loss(on_fake, called_real=False),
+        }
+
+
+Terms = tuple[Term | Adversary, ...]
+
+VAE_PHOTO: Terms = (  # Eq. 1
+    Term("photo_reconstruction", "reconstruction", lambda x: F.l1_loss(x.nets.G_I(x.z_i), x.photos)),
+    Term("photo_kl", "kl", lambda x: kl_divergence(x.photo_moments)),
+)
+VAE_SKETCH: Terms = (  # Eq. 2, with sketch-rnn's KL
+    Term(
+        "sketch_reconstruction",
+        "reconstruction",
+        lambda x: sketch_likelihood_loss(x.nets.G_S(x.z_s, x.sketches), x.sketches),
+        needs_photos=False,
+    ),
+    Term("sketch_kl", "kl", lambda x: kl_divergence(x.sketch_moments), needs_photos=False),
+)
+GAN_ON_DATA: Terms = (  # Eq. 3
+    Adversary("gan_sketch", "D_S", real=lambda x: x.sketches, fake=Latents.drawn_sketches),
+    Adversary("gan_photo", "D_I", real=lambda x: x.photos, fake=lambda x: x.nets.G_I(x.z_si)),
+)
+GAN_ON_LATENTS: Terms = (  # Eq. 4
+    Adversary("gan_sketch_latent", "D_IS", real=lambda x: x.z_s, fake=lambda x: x.z_is),
+    Adversary("gan_photo_latent", "D_SI", real=lambda x: x.z_i, fake=lambda x: x.z_si),
+)
+CYCLE_PLUS: Terms = (  # Eq. 5
+    Term("cycle_edges", "cycle", lambda x: F.l1_loss(x.z_is, x.z_edges)),
+    Term("cycle_photo", "cycle", lambda x: F.l1_loss(x.z_isi, x.z_i)),
+    Term("cycle_sketch", "cycle", lambda x: F.l1_loss(x.nets.T_IS(x.z_isi), x.z_is)),
+)
+
+
+@dataclass(frozen=True)
+class Objective:
+    terms: Terms
+    weights: Weights
+
+    def losses(self, latents: Latents) -> dict[str, Tensor]:
+        """Every term unweighted, each discriminator's loss, and the totals of the two sides."""
+        branches = side_by_side(*(partial(term.losses, latents) for term in self.terms))
+        losses = {name: loss for branch in branches for name, loss in branch.items()}
+        losses["generators"] = torch.stack([self.weights.of(t.role) * losses[t.name] for t in self.terms]).sum()
+        if judged := [losses[term.discriminator] for term in self.terms if isinstance(term, Adversary)]:
+            losses["discriminators"] = torch.stack(judged).sum()
+        return losses

@@ -1,0 +1,146 @@
+"""E_S, D_S and G_S.
+
+Shapes: B sketches, T steps, H hidden units. Points are stroke-5: (B, T, 5).
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from photo2strokes.data_shards.stroke5 import DOWN, FINISHED
+from photo2strokes.model.accelerate import fused, side_by_side, static_shapes
+from photo2strokes.model.mixture import Mixture, output_width
+from photo2strokes.model.sizes import Size
+
+
+def lengths_of(points: Tensor) -> Tensor:
+    """How many points come before the first finished one."""
+    return (points[..., 2 + FINISHED].detach().cumsum(1) < 0.5).sum(1)
+
+
+class SketchReader(nn.Module):
+    """A bidirectional LSTM over a sketch's own points: E_S, and D_S.
+
+    The directions are two LSTMs over padded batches, as a packed sequence needs its lengths on the host.
+    """
+
+    def __init__(self, size: Size, outputs: int) -> None:
+        super().__init__()
+        self.onward, self.backward = nn.LSTM(5, size.reader), nn.LSTM(5, size.reader)
+        self.head = nn.Linear(2 * size.reader, outputs)
+
+    def forward(self, points: Tensor) -> Tensor:
+        last_B = (lengths_of(points) - 1).clamp(min=0)
+        steps = points.shape[1] if static_shapes() else int(last_B.max()) + 1
+        onward_TB5 = points[:, :steps].transpose(0, 1)
+        from_end_TB = (last_B - torch.arange(steps, device=points.device)[:, None]) % steps
+        backward_TB5 = onward_TB5.gather(0, from_end_TB[..., None].expand_as(onward_TB5))
+
+        def final_state(lstm: nn.LSTM, sequence_TB5: Tensor) -> Tensor:
+            hidden_TBH: Tensor = lstm(sequence_TB5)[0]
+            return hidden_TBH.gather(0, last_B[None, :, None].expand(1, -1, lstm.hidden_size))[0]
+
+        states = side_by_side(
+            lambda: final_state(self.onward, onward_TB5), lambda: final_state(self.backward, backward_TB5)
+        )
+        outputs: Tensor = self.head(torch.cat(states, -1))
+        return outputs
+
+
+class SketchDecoder(nn.Module):
+    """G_S: an LSTM that reads Z_S and the last point, and gives a mixture for the next."""
+
+    def __init__(self, size: Size) -> None:
+        super().__init__()
+        self.initial = nn.Linear(size.latent, 2 * size.decoder)
+        self.lstm = nn.LSTM(5 + size.latent, size.decoder)
+        self.head = nn.Linear(size.decoder, output_width(size.mixtures))
+
+    def forward(self, latents: Tensor, points: Tensor) -> Tensor:
+        """Teacher-forced: the mixture's output for each of `points`, given the true ones before it."""
+        start, hidden, cell = self._begin(latents)
+        previous_TB5 = torch.cat([start[None], points[:, :-1].transpose(0, 1)])
+        inputs = torch.cat([previous_TB5, latents.expand(len(previous_TB5), -1, -1)], -1)
+        hidden_TBH, _ = self.lstm(inputs, (hidden[None], cell[None]))
+        outputs: Tensor = self.head(hidden_TBH).transpose(0, 1)
+        return outputs
+
+    def draw(self, latents: Tensor, noise: Tensor, temperature: float = 1.0) -> Tensor:
+        """Feeds each point back as the next input, for as many steps as `noise` has. Gradients pass."""
+        point, hidden, cell = self._begin(latents)
+        input_weight, hidden_weight, input_bias, hidden_bias = self.lstm.parameters()
+        point_weight, latent_weight = input_weight.split([5, latents.shape[1]], 1)
+        steps = noise.shape[1]
+        gates = _EveryStep([point_weight, hidden_weight], F.linear(latents, latent_weight, input_bias + hidden_bias), steps)
+        head = _EveryStep([self.head.weight], self.head.bias.expand(len(latents), -1), steps)
+        drawn, finished_B = [], torch.zeros(len(latents), dtype=torch.bool, device=latents.device)
+        for step, noise_now in enumerate(noise.transpose(0, 1).contiguous()):
+            gates.record(point, hidden)
+            point, hidden, cell = _advance(
+                point, hidden, cell, *gates.terms(step), *head.terms(step), noise_now, temperature
+            )
+            head.record(hidden)
+            drawn.append(point)
+            if not static_shapes() and finished_B.logical_or_(point[:, 2 + FINISHED] > 0.5).all():
+                break
+        return torch.stack(drawn, 1)
+
+    def _begin(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        hidden, cell = self.initial(latents).tanh().chunk(2, -1)
+        start = torch.eye(5, device=latents.device)[2 + DOWN].repeat(len(latents), 1)
+        return start, hidden.contiguous(), cell.contiguous()
+
+
+@fused
+def _advance(
+    point: Tensor,
+    hidden: Tensor,
+    cell: Tensor,
+    point_weight: Tensor,
+    hidden_weight: Tensor,
+    gate_bias: Tensor,
+    head_weight: Tensor,
+    head_bias: Tensor,
+    noise: Tensor,
+    temperature: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """One step of the LSTM, and a point sampled from its output."""
+    gates = gate_bias + point @ point_weight.T + hidden @ hidden_weight.T
+    write, keep, candidate, show = gates.chunk(4, -1)
+    cell = keep.sigmoid() * cell + write.sigmoid() * candidate.tanh()
+    hidden = show.sigmoid() * cell.tanh()
+    return Mixture.from_output(head_bias + hidden @ head_weight.T).sample(noise, temperature), hidden, cell
+
+
+class _EveryStep:
+    """A linear layer, `bias + Σ input @ weight.T`, that a loop applies at every step.
+
+    Autograd would add up a weight gradient a step. Here the loop gets detached weights, and each step's
+    own view of the bias collects that step's output gradient; one product then gives a weight's gradient.
+    """
+
+    def __init__(self, weights: list[Tensor], bias: Tensor, steps: int) -> None:
+        self.inputs: list[list[Tensor]] = []
+        self.weights = [weight.detach().contiguous() for weight in weights]
+        self.biases = _CollectGradients.apply(self.inputs, steps, bias.contiguous(), *weights)
+
+    def terms(self, step: int) -> tuple[Tensor, ...]:
+        return *self.weights, self.biases[step]
+
+    def record(self, *inputs: Tensor) -> None:
+        self.inputs.append([tensor.detach() for tensor in inputs])
+
+
+class _CollectGradients(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: list[list[Tensor]], steps: int, bias: Tensor, *weights: Tensor) -> Any:
+        ctx.inputs = inputs
+        return tuple(bias.detach() for _ in range(steps))
+
+    @staticmethod
+    def backward(ctx: Any, *step_gradients: Tensor) -> Any:
+        gradients_TBO = torch.stack(step_gradients[: len(ctx.inputs)])
+        for_weights = (gradients_TBO.flatten(0, 1).T @ torch.cat(each) for each in zip(*ctx.inputs, strict=True))
+        return None, None, gradients_TBO.sum(0), *for_weights

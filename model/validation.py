@@ -1,0 +1,126 @@
+"""The validation score, which picks checkpoints and champions.
+
+It needs no pair and no learnt judge, and does not depend on α, λ or γ:
+
+    score = fidelity × likeness, from 0 to 1
+
+Fidelity asks whether a drawing lies nearer its own photo's edges than other photos'. Likeness asks
+whether the drawings' strokes are distributed like people's. Tracing wins only the first, a fine drawing
+of the wrong photo only the second.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from photo2strokes.data_shards import raster, shards
+from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.sketch import Sketch, stroke_length
+from photo2strokes.model.drawing import Model
+
+SCORE_VERSION = 1
+PHOTOS, PEOPLE, TRIES = 64, 512, 4
+GRID_PHOTOS, GRID_SIDE = 12, 128
+_SIDE = 64
+
+
+@dataclass(frozen=True)
+class Score:
+    fidelity: float
+    likeness: float
+    median_strokes: float
+    median_points: float
+
+    @property
+    def value(self) -> float:
+        return self.fidelity * self.likeness
+
+
+class Validator:
+    """A set with no photos is scored on how the model redraws its validation sketches."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.preprocessing = manifest.preprocessing
+        photos = list(islice(shards.read_photos(manifest, "validation"), PHOTOS))
+        self.photos = [photo.pixels for photo in photos]
+        self.targets = [p.edges for p in photos] or list(islice(shards.read_sketches(manifest, "validation"), PHOTOS))
+        self.target_ink, self.target_distance = _ink_and_distance(self._alike(self.targets))
+        self.people = _stroke_statistics(self._alike(list(islice(shards.read_sketches(manifest, "train"), PEOPLE))))
+
+    def tries(self, model: Model) -> list[list[Sketch]]:
+        """For each seed, a drawing of each photo."""
+        return [model.draw(self.photos, s) if self.photos else model.redraw(self.targets, s) for s in range(TRIES)]
+
+    def score(self, tries: Sequence[Sequence[Sketch]]) -> Score:
+        alike = [self._alike(drawings) for drawings in tries]
+        every = [drawing for drawings in alike for drawing in drawings]
+        return Score(
+            fidelity=float(np.mean([self._fidelity(drawings) for drawings in alike])),
+            likeness=self._likeness(every),
+            median_strokes=float(np.median([len(drawing.strokes) for drawing in every])),
+            median_points=float(np.median([drawing.point_count for drawing in every])),
+        )
+
+    def grid(self, tries: Sequence[Sequence[Sketch]]) -> Pixels:
+        """The same photos at every validation, with two drawings of each below."""
+        drawn = [[raster.on_paper(s.strokes, GRID_SIDE) for s in row[:GRID_PHOTOS]] for row in (self.targets, *tries[:2])]
+        return raster.sheet([self.photos[:GRID_PHOTOS] or drawn[0], *drawn[1:]], GRID_SIDE)
+
+    def _alike(self, sketches: Sequence[Sketch]) -> list[Sketch]:
+        return [sketch.prepared(self.preprocessing) for sketch in sketches]
+
+    def _fidelity(self, drawings: Sequence[Sketch]) -> float:
+        """exp(−3 r³), where r is the chamfer distance to a drawing's own edges over that to the others'.
+
+        Drawings of the wrong photo have r = 1, which gives 0.05. A blank counts as 0.
+        """
+        ink, distance = _ink_and_distance(drawings)
+        drawn = ink.any(1)
+        if not drawn.any():
+            return 0.0
+        chamfer = ink @ self.target_distance.T + distance @ self.target_ink.T
+        own = chamfer.diagonal()
+        others = (chamfer.sum(1) - own) / (len(self.targets) - 1)
+        ratio = own[drawn].sum() / max(others[drawn].sum(), 1e-9)
+        return float(drawn.mean() * np.exp(-3 * ratio**3))
+
+    def _likeness(self, drawings: Sequence[Sketch]) -> float:
+        """exp(−‖d‖), where d holds each statistic's Wasserstein distance to people's, in their deviations."""
+        quantiles = np.linspace(0.025, 0.975, 20)
+        gaps = np.quantile(_stroke_statistics(drawings), quantiles, 0) - np.quantile(self.people, quantiles, 0)
+        return float(np.exp(-np.linalg.norm(np.abs(gaps).mean(0) / np.maximum(self.people.std(0), 0.05)) / 2))
+
+
+def _ink_and_distance(sketches: Sequence[Sketch]) -> tuple[np.ndarray, np.ndarray]:
+    """For each sketch: its ink as weights over the pixels that sum to 1, and each pixel's distance to it."""
+    masks = np.stack([raster.ink(sketch.strokes, _SIDE, 0.008) > 50 for sketch in sketches])
+    distances = np.stack([cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, 3) for mask in masks])
+    ink = masks.reshape(len(masks), -1)
+    return ink / np.maximum(ink.sum(1, keepdims=True), 1), distances.reshape(ink.shape).clip(max=_SIDE)
+
+
+def _stroke_statistics(sketches: Sequence[Sketch]) -> np.ndarray:
+    return np.array([_statistics_of(sketch) for sketch in sketches])
+
+
+def _statistics_of(sketch: Sketch) -> tuple[float, ...]:
+    """Strokes, points, ink, the longest stroke's share of it, mean segment, turning, and ink a pixel."""
+    length = sketch.ink_length
+    if not length:
+        return (0.0,) * 7
+    moves = [np.diff(stroke, axis=0) for stroke in sketch.strokes]
+    turns = np.concatenate([np.diff(np.arctan2(move[:, 1], move[:, 0])) for move in moves])
+    covered = raster.ink(sketch.strokes, _SIDE).sum() / (255 * _SIDE**2)
+    return (
+        np.log(len(sketch.strokes)),
+        np.log(sketch.point_count),
+        np.log(length),
+        max(map(stroke_length, sketch.strokes)) / length,
+        np.log(length / sum(map(len, moves))),
+        float(np.cos(turns).mean()) if len(turns) else 1.0,
+        np.log(length / covered),
+    )

@@ -1,0 +1,3 @@
+from photo2strokes.jobs.cli import main
+
+main()
