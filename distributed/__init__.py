@@ -1,0 +1,1 @@
+"""Launches the training loop on Ray Train, and connects it to MLflow."""

@@ -19,8 +19,7 @@ from photo2strokes.model.networks import Networks
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.photo_networks import from_pixels, to_pixels
 from photo2strokes.model.recipes import RECIPES
-
-TEMPERATURE = 0.2
+from photo2strokes.model.settings import TEMPERATURE
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,13 @@ class Model:
         write_tensors(storage.join(folder, WEIGHTS_FILE), self.nets.state_dict())
         self.config.write(folder)
 
-    def draw(self, photos: Sequence[Pixels], seed: int = 0, temperature: float = TEMPERATURE) -> list[Sketch]:
-        """Draws preprocessed photos in the unit square. Each gets the same noise, whatever else is drawn."""
+    def draw(self, photos: Sequence[Pixels], seeds: Sequence[int], temperature: float = TEMPERATURE) -> list[Sketch]:
+        """Draws preprocessed photos in the unit square. Each has its own seed, so the batch does not matter."""
         pixels = torch.from_numpy(np.stack([raster.resize(photo, self.config.size.image) for photo in photos]))
-        return self._sketches(self.nets.draw, from_pixels(pixels.to(self.nets.device)), seed, temperature)
+        return self._sketches(self.nets.draw, from_pixels(pixels.to(self.nets.device)), seeds, temperature)
 
-    def redraw(self, sketches: Sequence[Sketch], seed: int = 0, temperature: float = TEMPERATURE) -> list[Sketch]:
-        return self._sketches(self.nets.redraw, self._points(sketches), seed, temperature)
+    def redraw(self, sketches: Sequence[Sketch], seeds: Sequence[int], temperature: float = TEMPERATURE) -> list[Sketch]:
+        return self._sketches(self.nets.redraw, self._points(sketches), seeds, temperature)
 
     @torch.no_grad()
     def imagine(self, sketches: Sequence[Sketch]) -> list[Pixels]:
@@ -67,15 +66,15 @@ class Model:
 
     @torch.no_grad()
     def _sketches(
-        self, path: Callable[[Tensor, Tensor, float], Tensor], inputs: Tensor, seed: int, temperature: float
+        self, path: Callable[[Tensor, Tensor, float], Tensor], inputs: Tensor, seeds: Sequence[int], temperature: float
     ) -> list[Sketch]:
         if not 0 < temperature <= 2:
             raise InputError(f"the temperature must be above 0 and at most 2, not {temperature}")
-        if seed < 0:
-            raise InputError(f"the seed must be 0 or more, not {seed}")
+        if min(seeds) < 0:
+            raise InputError(f"the seed must be 0 or more, not {min(seeds)}")
         # Drawn on the CPU, so that a seed means the same on every device.
-        same_for_all = Noise(1, [0] * len(inputs), torch.device("cpu")).seed(seed)
-        noise = self.nets.drawing_noise(same_for_all, self.config.preprocessing.max_points)
+        source, steps = Noise(1, slice(1), torch.device("cpu")), self.config.preprocessing.max_points
+        noise = torch.cat([self.nets.drawing_noise(source.seed(seed), steps) for seed in seeds])
         drawn = path(inputs, noise.to(inputs.device), temperature)
         return [stroke5.to_sketch(points) for points in drawn.cpu().numpy()]
 

@@ -54,11 +54,11 @@ def train(
     device: torch.device,
     observer: Observer,
     *,
-    init: Model | None = None,
+    init_from: str | None = None,
     resume_from: str | None = None,
 ) -> Model:
     """Runs one worker to the end. `settings` must be completed."""
-    return _Run(settings, manifest, device, observer, init, resume_from).to_the_end()
+    return _Run(settings, manifest, device, observer, init_from, resume_from).to_the_end()
 
 
 def learning_rate(peak: float, step: int, done: float) -> float:
@@ -74,7 +74,7 @@ class _Run:
         manifest: Manifest,
         device: torch.device,
         observer: Observer,
-        init: Model | None,
+        init_from: str | None,
         resume_from: str | None,
     ) -> None:
         assert settings.batch and settings.learning_rate, "the settings are not completed"
@@ -82,7 +82,7 @@ class _Run:
         rank, workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         share = Share(settings.batch, rank, workers)
         self.position = checkpoint.read_position(resume_from) if resume_from else Position()
-        self.model = Model.load(resume_from) if resume_from else _first_model(settings, manifest, init)
+        self.model = Model.load(resume_from) if resume_from else _first_model(settings, manifest, init_from)
         self.model.nets.to(device)
         if dist.is_initialized():  # a seed need not give the same weights on two kinds of processor
             for parameter in self.model.nets.parameters():
@@ -170,8 +170,9 @@ class _Run:
         self.observer.checkpoint(self.position.step, score.value, save)
 
 
-def _first_model(settings: Settings, manifest: Manifest, init: Model | None) -> Model:
-    if init is not None:
+def _first_model(settings: Settings, manifest: Manifest, init_from: str | None) -> Model:
+    if init_from:
+        init = Model.load(init_from)
         saw_photos = init.config.saw_photos or manifest.has_photos
         return Model(replace(init.config, preprocessing=manifest.preprocessing, saw_photos=saw_photos), init.nets)
     assert settings.recipe and settings.size, "the settings are not completed"

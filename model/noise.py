@@ -1,7 +1,5 @@
 """All the randomness of a forward pass, drawn from a seed."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,7 +11,7 @@ class Noise:
     So a sample's noise depends on its place in the global batch, and not on how many workers share that.
     """
 
-    def __init__(self, total: int, rows: slice | Sequence[int], device: torch.device) -> None:
+    def __init__(self, total: int, rows: slice, device: torch.device) -> None:
         self.total, self.rows, self.device = total, rows, device
         self.generator = torch.Generator(device)
 

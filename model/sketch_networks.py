@@ -89,7 +89,7 @@ class SketchDecoder(nn.Module):
 
     def _begin(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         hidden, cell = self.initial(latents).tanh().chunk(2, -1)
-        start = torch.eye(5, device=latents.device)[2 + DOWN].repeat(len(latents), 1)
+        start = torch.eye(5, dtype=latents.dtype, device=latents.device)[2 + DOWN].repeat(len(latents), 1)
         return start, hidden.contiguous(), cell.contiguous()
 
 

@@ -52,8 +52,9 @@ class Validator:
         self.people = _stroke_statistics(self._alike(list(islice(shards.read_sketches(manifest, "train"), PEOPLE))))
 
     def tries(self, model: Model) -> list[list[Sketch]]:
-        """For each seed, a drawing of each photo."""
-        return [model.draw(self.photos, s) if self.photos else model.redraw(self.targets, s) for s in range(TRIES)]
+        """Several times over, a drawing of each photo."""
+        seeds = np.arange(TRIES * len(self.targets)).reshape(TRIES, -1).tolist()
+        return [model.draw(self.photos, row) if self.photos else model.redraw(self.targets, row) for row in seeds]
 
     def score(self, tries: Sequence[Sequence[Sketch]]) -> Score:
         alike = [self._alike(drawings) for drawings in tries]

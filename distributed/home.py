@@ -1,0 +1,15 @@
+"""Where runs, the demo and the MLflow store are kept when the user names no other place."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def home() -> Path:
+    """Never the working directory: under `ray job submit --working-dir` that is a temporary one."""
+    return Path(os.environ.get("PHOTO2STROKES_HOME") or platformdirs.user_data_dir("photo2strokes")).expanduser().resolve()
+
+
+def local_store() -> Path:
+    return home() / "mlflow.db"

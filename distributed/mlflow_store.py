@@ -1,0 +1,40 @@
+"""Which MLflow store to use. Import MLflow through this module, which first turns its telemetry off."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+
+import mlflow
+from mlflow.exceptions import MlflowException
+
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.distributed.home import local_store
+
+__all__ = ["MlflowException", "activate", "blame", "mlflow", "tracking_uri"]
+
+
+def tracking_uri() -> str:
+    """The user's, or else a SQLite file in our home folder."""
+    return mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else f"sqlite:///{local_store()}"
+
+
+def activate() -> mlflow.MlflowClient:
+    """Makes that store the process's own, as logging a model needs. Only commands do this."""
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    if not mlflow.is_tracking_uri_set():
+        local_store().parent.mkdir(parents=True, exist_ok=True)
+        mlflow.set_tracking_uri(tracking_uri())
+    with blame("MLflow"):
+        return mlflow.MlflowClient()
+
+
+@contextmanager
+def blame(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        raise InputError(f"{subject}: {error.message}") from error

@@ -1,0 +1,82 @@
+"""Registers a trained model as an MLflow pyfunc, and decides who is champion."""
+
+import sys
+import tempfile
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.distributed import source_code
+from photo2strokes.distributed.mlflow_store import mlflow
+from photo2strokes.distributed.model_source import model_folder
+from photo2strokes.distributed.tracking import TrackedRun
+from photo2strokes.model.drawing import Model
+from photo2strokes.model.settings import TEMPERATURE
+from photo2strokes.model.validation import SCORE_VERSION, Validator
+
+CHAMPION = "champion"
+# What drawing needs. The project itself travels inside the model, and is never asked of an index.
+REQUIREMENTS = ("fsspec", "mlflow", "numpy", "opencv-python-headless", "pillow", "platformdirs", "safetensors", "torch")
+
+
+@dataclass(frozen=True)
+class Registered:
+    uri: str
+    score: float
+    is_champion: bool
+
+
+def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest) -> Registered:
+    client, model, validator = run.client, Model.load(checkpoint), Validator(manifest)
+    score = validator.score(validator.tries(model)).value
+    source = _log_pyfunc(run, model)
+    if not client.search_registered_models(f"name = '{name}'"):
+        client.create_registered_model(name)
+    tags = {"validation_score": score, "score_version": SCORE_VERSION, "data_hash": manifest.hash}
+    number = client.create_model_version(name, source.model_uri, run.id, tags, model_id=source.model_id).version
+    has_champion = CHAMPION in client.get_registered_model(name).aliases
+    wins = not has_champion or _beats_champion(model, score, name, validator)
+    if wins:
+        client.set_registered_model_alias(name, CHAMPION, number)
+    return Registered(f"models:/{name}/{number}", score, wins)
+
+
+def _beats_champion(model: Model, score: float, name: str, validator: Validator) -> bool:
+    """The champion is scored again on this run's validation split."""
+    try:
+        with model_folder(f"models:/{name}@{CHAMPION}") as folder:
+            champion = Model.load(folder)
+    except InputError as error:
+        print(f"The champion stays, as it cannot be scored: {error}", file=sys.stderr)
+        return False
+    if not validator.photos and champion.config.saw_photos:
+        return False  # a score without photos says nothing about drawing them
+    if model.config.saw_photos and not champion.config.saw_photos:
+        return True
+    return score > validator.score(validator.tries(champion)).value
+
+
+def _log_pyfunc(run: TrackedRun, model: Model) -> "mlflow.models.model.ModelInfo":
+    types = mlflow.types
+    signature = mlflow.models.ModelSignature(
+        inputs=types.Schema([types.ColSpec("binary", "image")]),
+        outputs=types.Schema([types.ColSpec("string", "svg"), types.ColSpec("string", "strokes")]),
+        params=types.ParamSchema([types.ParamSpec("seed", "long", 0), types.ParamSpec("temperature", "double", TEMPERATURE)]),
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(f"{scratch}/model")
+        mlflow.set_experiment(experiment_id=run.client.get_run(run.id).info.experiment_id)
+        info: mlflow.models.model.ModelInfo = mlflow.models.Model.log(
+            artifact_path=None,
+            name="model",
+            run_id=run.id,
+            flavor=mlflow.pyfunc,
+            loader_module="photo2strokes.pyfunc",
+            data_path=f"{scratch}/model",
+            code_paths=[str(source_code.copy_to(Path(scratch)))],
+            signature=signature,
+            pip_requirements=[f"{package}=={version(package).partition('+')[0]}" for package in REQUIREMENTS],
+        )
+    return info

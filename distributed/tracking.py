@@ -1,0 +1,89 @@
+"""A training run's record in MLflow."""
+
+import sys
+import tempfile
+import time
+from collections import deque
+from pathlib import Path
+from typing import Self
+
+from photo2strokes import __version__
+from photo2strokes.data_shards import raster, storage
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.distributed import mlflow_store
+from photo2strokes.distributed.mlflow_store import MlflowException, mlflow
+from photo2strokes.model.loop import Report
+from photo2strokes.model.settings import Settings
+from photo2strokes.model.validation import SCORE_VERSION
+
+DATA_HASH, SCORE = "data_hash", "score_version"
+
+
+class TrackedRun:
+    def __init__(self, client: mlflow.MlflowClient, run_id: str) -> None:
+        self.client, self.id = client, run_id
+        self.unsent: deque[tuple[Report, int]] = deque()
+
+    @classmethod
+    def create(cls, settings: Settings, manifest: Manifest, code: str) -> Self:
+        assert settings.storage
+        client = mlflow_store.activate()
+        with mlflow_store.blame("MLflow"):
+            experiment = client.get_experiment_by_name(settings.name)
+            # A server has its own place for artifacts; a database would put them in the working directory.
+            is_server = mlflow_store.tracking_uri().startswith(("http", "databricks"))
+            location = None if is_server else storage.join(settings.storage, "artifacts")
+            experiment_id = experiment.experiment_id if experiment else client.create_experiment(settings.name, location)
+            run = client.create_run(experiment_id, tags={"code": code, "photo2strokes": __version__})
+            values = settings.public() | {DATA_HASH: manifest.hash, SCORE: SCORE_VERSION}
+            client.log_batch(run.info.run_id, params=[mlflow.entities.Param(k, str(v)) for k, v in values.items()])
+        return cls(client, run.info.run_id)
+
+    @classmethod
+    def open(cls, run_id: str) -> tuple[Self, Settings, str]:
+        """A run that can be resumed, its settings, and its data set's hash."""
+        client = mlflow_store.activate()
+        with mlflow_store.blame(f"--resume {run_id}"):
+            run = client.get_run(run_id)
+        values = dict(run.data.params)
+        if run.info.status == "FINISHED":
+            raise InputError(f"--resume {run_id}: that run is finished; --init runs:/{run_id}/model trains on from it")
+        if values.pop(SCORE, None) != str(SCORE_VERSION):
+            raise InputError(f"--resume {run_id}: that is not a training run with this version's score")
+        data_hash = values.pop(DATA_HASH)
+        return cls(client, run_id), Settings.parse(values), data_hash
+
+    def log(self, report: Report) -> None:
+        """What MLflow does not take now is sent with the next report."""
+        self.unsent.append((report, int(1000 * time.time())))
+        try:
+            self.flush()
+        except (MlflowException, OSError) as error:
+            if len(self.unsent) == 1:
+                print(f"MLflow does not answer; training goes on. {error}", file=sys.stderr)
+
+    def flush(self) -> None:
+        while self.unsent:
+            report, moment = self.unsent[0]
+            metrics = [mlflow.entities.Metric(k, v, moment, report.step) for k, v in report.metrics.items()]
+            self.client.log_batch(self.id, metrics)
+            if report.grid is not None:
+                with tempfile.TemporaryDirectory() as folder:
+                    picture = Path(folder, f"step-{report.step:08d}.png")
+                    picture.write_bytes(raster.encode_png(report.grid))
+                    self.client.log_artifact(self.id, str(picture), "drawings")
+            self.unsent.popleft()
+
+    def log_checkpoint(self, folder: str, name: str) -> None:
+        self.client.log_artifacts(self.id, folder, f"checkpoints/{name}")
+
+    def last_value(self, metric: str) -> float | None:
+        value: float | None = self.client.get_run(self.id).data.metrics.get(metric)
+        return value
+
+    def set_status(self, status: str) -> None:
+        if status == "RUNNING":
+            self.client.update_run(self.id, status)
+        else:
+            self.client.set_terminated(self.id, status)

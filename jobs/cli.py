@@ -1,0 +1,59 @@
+"""`photo2strokes COMMAND`."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import NoReturn
+
+from photo2strokes import __version__
+from photo2strokes.data_shards.errors import InputError, TrainingError
+from photo2strokes.jobs import demo, draw, imagine, inspect_data, pack, train
+
+# A file called inspect.py would hide the standard library's from `python jobs/train.py`.
+COMMANDS = {"pack": pack, "inspect": inspect_data, "train": train, "draw": draw, "imagine": imagine, "demo": demo}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        _fail(f"{message} (see {self.prog} --help)", 2)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="photo2strokes", description="Learns to draw photos as pen strokes.")
+    top.add_argument("--version", action="version", version=__version__)
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    return top
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Exit status: 0 done, 1 failed or done in part, 2 bad input, 130 interrupted."""
+    options = parser().parse_args(arguments)
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own default waits for minutes
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with redirect_stdout(sys.stderr):  # libraries print too, and only the result belongs there
+            result = COMMANDS[options.command].run(options)
+    except InputError as error:
+        _fail(str(error), 2)
+    except TrainingError as error:
+        _fail(str(error), 1)
+    except KeyboardInterrupt:
+        _fail("interrupted", 130)
+    for problem in result.skipped:
+        print(f"photo2strokes: skipped {problem}", file=sys.stderr)
+    print(json.dumps({**result.facts, "skipped": result.skipped}) if options.json else result.text)
+    sys.exit(1 if result.skipped else 0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print("photo2strokes: error:", " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(status)

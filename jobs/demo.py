@@ -1,0 +1,74 @@
+"""Go the whole way on made-up data: pack, train on two workers, register, pull, and draw."""
+
+import argparse
+import shlex
+import sys
+import tempfile
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+
+from photo2strokes.jobs.result import Result
+from photo2strokes.model.settings import Settings
+
+NAME = "photo2strokes-demo"
+PHOTOS, SKETCHES, SHOWN, SIDE = 600, 2000, 12, 128
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--minutes", default="2.5", help="how long to train (default: %(default)s)")
+
+
+def data_set() -> str:
+    """Packs the demo set on first use, and returns where it is."""
+    from photo2strokes.data_shards import sources, synthetic
+    from photo2strokes.data_shards.manifest import FORMAT
+    from photo2strokes.data_shards.pack import Shares, pack
+    from photo2strokes.data_shards.preprocessing import Preprocessing
+    from photo2strokes.distributed.home import home
+
+    folder = home() / "demo" / "data"
+    print(f"Using made-up photos and sketches, in {folder}", file=sys.stderr, flush=True)
+    if not (folder / FORMAT.file).exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            photos, sketches = synthetic.generate(scratch, PHOTOS, SKETCHES)
+            pack(sources.from_files(photos, [sketches]), str(folder), Preprocessing(128, max_points=20), Shares())
+    return str(folder)
+
+
+def run(options: argparse.Namespace) -> Result:
+    settings = {"minutes": options.minutes, "workers": 2, "device": "cpu", "size": "small", "name": NAME, "validations": 6}
+    Settings.parse(settings)
+    data = data_set()
+
+    from photo2strokes.distributed import training
+
+    outcome = training.start(Settings.parse(settings | {"data": data}))
+    picture = _draw_held_out(data, outcome.model_uri)
+
+    from photo2strokes.distributed.mlflow_store import tracking_uri
+
+    store = tracking_uri()
+    open_mlflow = shlex.join([str(Path(sys.executable).with_name("mlflow")), "ui", "--backend-store-uri", store])
+    text = (
+        f"Trained {outcome.model_uri} for {outcome.steps} steps, and pulled it from the registry.\n"
+        f"Held-out photos and its drawings of them: {picture}\n"
+        f"To see the run, open {store if store.startswith('http') else 'http://127.0.0.1:5000 after: ' + open_mlflow}"
+    )
+    return Result(text, asdict(outcome) | {"picture": str(picture)})
+
+
+def _draw_held_out(data: str, model_uri: str) -> Path:
+    from photo2strokes.data_shards import raster, shards
+    from photo2strokes.data_shards.manifest import Manifest
+    from photo2strokes.sketcher import Sketcher
+
+    photos = list(islice(shards.read_photos(Manifest.read(data), "test"), SHOWN))
+    sketches = Sketcher.load(model_uri).draw_all([photo.pixels for photo in photos])
+    folder = Path(data).parent
+    for photo, sketch in zip(photos, sketches, strict=True):
+        sketch.save(folder / "drawings" / Path(photo.name).with_suffix(".svg"))
+    drawn = [raster.on_paper([stroke / max(sketch.size) for stroke in sketch.strokes], SIDE) for sketch in sketches]
+    picture = folder / "drawings.png"
+    picture.write_bytes(raster.encode_png(raster.sheet([[photo.pixels for photo in photos], drawn], SIDE)))
+    return picture

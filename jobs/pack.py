@@ -1,0 +1,63 @@
+"""Make a data set from photos and sketches."""
+
+import argparse
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    # The checkout must come before any installed copy, or the driver could run other code than this.
+    sys.path[0] = str(Path(__file__).resolve().parent.parent)
+    from photo2strokes.jobs.cli import main
+
+    main(["pack", *sys.argv[1:]])
+
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.jobs.inspect_data import describe_counts
+from photo2strokes.jobs.result import Result
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--qmul", metavar="DIR", help="ChairV2 or ShoeV2, as distributed")
+    source.add_argument("--sketches", metavar="URL", nargs="+", help="Quick, Draw! ndjson files, or folders of them")
+    add("--photos", metavar="URL", help="a folder of photos; they need not show what the sketches show")
+    add("--pairs", metavar="CSV", help="columns `sketch` (a key_id) and `photo` (a path in the folder)")
+    add("--out", metavar="URL", required=True, help="a folder or bucket prefix")
+    add("--overwrite", action="store_true", help="replace the data set that is there")
+    add("--validation", metavar="F", type=float, default=0.1, help="share to validate on (default: %(default)s)")
+    add("--test", metavar="F", type=float, help="share to test on (default: 0.1)")
+    add("--max-points", metavar="N", type=int, default=Preprocessing.max_points, help="default: %(default)s")
+    add("--image-size", metavar="N", type=int, default=Preprocessing.image_size, help="default: %(default)s")
+
+
+def run(options: argparse.Namespace) -> Result:
+    from photo2strokes.data_shards import sources, storage
+
+    preprocessing = Preprocessing(options.image_size, options.max_points)
+    if options.qmul and (options.photos or options.pairs or options.test is not None):
+        raise InputError("--qmul brings its own photos, pairs and test split")
+    if options.pairs and not options.photos:
+        raise InputError("--pairs needs --photos")
+    source = sources.from_qmul(options.qmul) if options.qmul else sources.from_files(options.photos, options.sketches, options.pairs)
+
+    from photo2strokes.data_shards.pack import Shares, pack
+
+    shares = Shares(options.validation, Shares.test if options.test is None else options.test)
+    manifest, report = pack(source, storage.absolute(options.out), preprocessing, shares, overwrite=options.overwrite)
+    ink_lost = 1 - report.ink_kept / report.ink_read if report.ink_read else 0.0
+    simplifying = {
+        "points_read": report.points_read,
+        "points_kept": report.points_kept,
+        "ink_lost": ink_lost,
+        "coarsened": report.coarsened,
+    }
+    text = (
+        f"Packed {manifest.url}\n{describe_counts(manifest)}\n"
+        f"Simplifying kept {report.points_kept} of {report.points_read} points and lost {ink_lost:.1%} of the ink; "
+        f"{report.coarsened} sketches were made coarser to fit {preprocessing.max_points} points.\n"
+        f"Exact duplicates left out: {report.duplicates}"
+    )
+    facts = {"url": manifest.url, "hash": manifest.hash, "counts": manifest.counts(), "duplicates": report.duplicates}
+    return Result(text, facts | {"simplifying": simplifying}, report.skipped)

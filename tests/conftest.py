@@ -1,0 +1,58 @@
+"""Nothing here imports Ray or MLflow, so the model's tests also run where only torch is installed."""
+
+import os
+
+import pytest
+import torch
+
+from photo2strokes.data_shards import sources, synthetic
+from photo2strokes.data_shards.pack import Shares, pack
+from photo2strokes.data_shards.preprocessing import Preprocessing
+from tests.helpers import train_locally
+
+# No test may reach the user's own cluster, store or buckets, or a cloud's metadata address.
+for name in list(os.environ):
+    if name.startswith(("RAY_", "MLFLOW_", "AWS_", "PHOTO2STROKES_")):
+        del os.environ[name]
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("PHOTO2STROKES_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def raw_files(tmp_path_factory):
+    """A photo folder, a sketch file, and made-up links between the two."""
+    folder = tmp_path_factory.mktemp("raw")
+    photos, sketches = synthetic.generate(str(folder), photos=40, sketches=80)
+    (folder / "pairs.csv").write_text("sketch,photo\n" + "".join(f"{n},{n // 2:05d}.png\n" for n in range(80)))
+    return photos, sketches, str(folder / "pairs.csv")
+
+
+@pytest.fixture(scope="session")
+def data(raw_files, tmp_path_factory):
+    photos, sketches, pairs = raw_files
+    source, out = sources.from_files(photos, [sketches], pairs), str(tmp_path_factory.mktemp("data"))
+    return pack(source, out, Preprocessing(64, max_points=20), Shares(0.15, 0.15), shard_records=12)[0]
+
+
+@pytest.fixture(scope="session")
+def sketches_only(raw_files, tmp_path_factory):
+    source, out = sources.from_files(None, [raw_files[1]]), str(tmp_path_factory.mktemp("sketches"))
+    return pack(source, out, Preprocessing(64, max_points=20), Shares())[0]
+
+
+@pytest.fixture(scope="session")
+def trained(data, tmp_path_factory):
+    """The folder of a model that has learnt enough to draw some strokes."""
+    folder = str(tmp_path_factory.mktemp("model"))
+    train_locally(data, steps=80)[0].save(folder)
+    return folder

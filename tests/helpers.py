@@ -1,0 +1,88 @@
+import contextlib
+import io
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.stream import Share, TrainingStream
+from photo2strokes.model import loop
+from photo2strokes.model.drawing import Model
+from photo2strokes.model.model_config import ModelConfig
+from photo2strokes.model.objective import Weights
+from photo2strokes.model.recipes import RECIPES
+from photo2strokes.model.settings import Settings
+from photo2strokes.model.sizes import SIZES
+from photo2strokes.model.step import Stepper
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED_DATA = ROOT.parent / "shared" / "data"
+CPU = torch.device("cpu")
+WEIGHTS = Weights(alpha=0.3, lambda_=2.0, gamma=0.7)
+
+needs_chairs = pytest.mark.skipif(not (SHARED_DATA / "ChairV2").exists(), reason="../shared/data/ChairV2 is absent")
+
+
+class Recorder(loop.Observer):
+    def __init__(self, folder=None):
+        self.reports, self.checkpoints, self.folder = [], {}, folder
+
+    def report(self, report):
+        self.reports.append(report)
+
+    def checkpoint(self, step, score, save):
+        if save and self.folder:
+            self.checkpoints[step] = f"{self.folder}/{step}"
+            save(self.checkpoints[step])
+
+
+def train_locally(manifest, device=CPU, folder=None, resume_from=None, init_from=None, **settings):
+    recorder = Recorder(folder)
+    completed = Settings(**{"size": "tiny", "batch": 8, "validations": 1} | settings).completed(device.type, 1)
+    return loop.train(completed, manifest, device, recorder, resume_from=resume_from, init_from=init_from), recorder
+
+
+def new_networks(device=CPU, size="tiny", recipe="paper"):
+    config = ModelConfig(recipe, size, SIZES[size], Preprocessing(), saw_photos=True)
+    return Model.untrained(config, seed=0).nets.to(device)
+
+
+def new_stepper(share, device=CPU, capture=False):
+    objective = RECIPES["paper"].objective(WEIGHTS, has_photos=True)
+    return Stepper(new_networks(device), objective, share, seed=0, capture=capture)
+
+
+def batch_of(manifest, count, step=0, device=CPU, image_size=32):
+    batch = TrainingStream(manifest, Share(count), seed=0, image_size=image_size).batch(step)
+    return {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().flatten().cpu() for tensor in tensors])
+
+
+def relative_error(ours, expected):
+    return float((ours - expected).norm() / expected.norm())
+
+
+def command(*arguments):
+    """Runs the command line in this process."""
+    from photo2strokes.jobs.cli import main
+
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as stopped:
+        main([str(argument) for argument in arguments])
+    facts = json.loads(out.getvalue()) if "--json" in arguments and out.getvalue() else None
+    return SimpleNamespace(status=stopped.value.code, out=out.getvalue(), err=err.getvalue(), facts=facts)
+
+
+def assert_refused(result, *words):
+    """One line that names the cause, and no result."""
+    assert result.status == 2, result.err
+    assert result.out == ""
+    assert result.err.count("\n") == 1, result.err
+    for word in words:
+        assert str(word) in result.err

@@ -1,0 +1,62 @@
+"""The hand-arranged networks against plain PyTorch."""
+
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence
+
+from benchmarks import plain_step
+from photo2strokes.model.mixture import Mixture
+from photo2strokes.model.noise import Noise
+from photo2strokes.model.sketch_networks import lengths_of
+from tests.helpers import CPU, batch_of, flat, new_networks, relative_error
+
+
+def test_the_reader_is_a_bidirectional_lstm_over_each_sketchs_own_points(data):
+    reader, points = new_networks().E_S, batch_of(data, 8)["sketches"]
+    plain = nn.LSTM(5, 24, batch_first=True, bidirectional=True)
+    plain.load_state_dict(reader.onward.state_dict() | {f"{k}_reverse": v for k, v in reader.backward.state_dict().items()})
+    lengths = (points[..., 4] == 0).sum(1)
+    assert len(lengths.unique()) > 1
+    _, (states, _) = plain(pack_padded_sequence(points, lengths, batch_first=True, enforce_sorted=False))
+    torch.testing.assert_close(reader(points), reader.head(torch.cat(tuple(states), -1)))
+
+
+def test_a_sketch_ends_at_its_first_finished_point():
+    states = torch.tensor([[0, 1, 2, 0, 2], [2, 0, 0, 0, 0], [0, 0, 0, 0, 1]])
+    assert lengths_of(nn.functional.one_hot(states + 2, 5).float()).tolist() == [2, 0, 5]
+
+
+def test_the_drawing_loop_has_the_points_and_gradients_of_a_plain_one():
+    nets = new_networks().double()
+    decoder, noise = nets.G_S, nets.drawing_noise(Noise(16, slice(None), CPU).seed(0), 12).double()
+    with torch.no_grad():
+        decoder.head.bias[2] = -2  # so that drawings go on for a while
+    latents = torch.randn(16, 16, dtype=torch.float64, requires_grad=True)
+
+    state = tuple(part[None] for part in decoder.initial(latents).tanh().chunk(2, -1))
+    points = [torch.tensor([0.0, 0, 1, 0, 0]).double().expand(16, 5)]
+    for step in range(12):
+        hidden, state = decoder.lstm(torch.cat([points[-1], latents], -1)[None], state)
+        points.append(Mixture.from_output(decoder.head(hidden[0])).sample(noise[:, step], 1.0))
+    plain, ours = torch.stack(points[1:], 1), decoder.draw(latents, noise)
+
+    torch.testing.assert_close(ours, plain)
+    # Only the last point is judged, so all that earlier steps receive comes back through the loop.
+    expected, found = (torch.autograd.grad(p[:, -1].sin().sum(), [latents, *decoder.parameters()]) for p in (plain, ours))
+    assert relative_error(flat(found), flat(expected)) < 1e-10
+
+
+def test_teacher_forcing_on_a_drawing_gives_back_the_mixtures_that_drew_it():
+    nets = new_networks()
+    latents, noise = torch.randn(4, 16), nets.drawing_noise(Noise(4, slice(None), CPU).seed(0), 10)
+    drawn = nets.G_S.draw(latents, noise)
+    again = Mixture.from_output(nets.G_S(latents, drawn)).sample(noise[:, : drawn.shape[1]], 1.0)
+    torch.testing.assert_close(again, drawn)
+
+
+def test_full_has_the_baselines_sizes():
+    plain, ours = plain_step.Trainer(224, "cpu"), new_networks(size="full")
+    for name, network in [*plain.g.items(), *plain.d.items()]:
+        # The baseline has a bias before each instance norm, which the norm cancels.
+        cancelled = sum(m.num_features for m in network.modules() if isinstance(m, nn.InstanceNorm2d))
+        assert len(flat(getattr(ours, name).parameters())) == len(flat(network.parameters())) - cancelled, name

@@ -1,0 +1,148 @@
+"""Each equation against a value worked out another way, and where its gradients go."""
+
+import pytest
+import torch
+from torch import distributions as D
+
+from photo2strokes.model import objective
+from photo2strokes.model.mixture import Mixture, drawing_noise
+from photo2strokes.model.noise import Noise
+from photo2strokes.model.objective import Latents
+from photo2strokes.model.recipes import RECIPES
+from tests.helpers import CPU, WEIGHTS, batch_of, new_networks
+
+COUNT = 6
+
+
+def reference_mixture(outputs, temperature=1.0):
+    weights, mean_x, mean_y, log_x, log_y, raw = outputs[..., 3:].chunk(6, -1)
+    x, y, rho = log_x.exp(), log_y.exp(), 0.999 * raw.tanh()
+    covariance = torch.stack([x * x, rho * x * y, rho * x * y, y * y], -1).unflatten(-1, (2, 2))
+    gaussians = D.MultivariateNormal(torch.stack([mean_x, mean_y], -1), temperature * covariance)
+    return D.MixtureSameFamily(D.Categorical(logits=weights / temperature), gaussians)
+
+
+def reference_kl(moments):
+    mean, log_variance = moments.chunk(2, 1)
+    return D.kl_divergence(D.Normal(mean, (log_variance / 2).exp()), D.Normal(0, 1)).mean()
+
+
+@pytest.fixture
+def forward(data, device):
+    nets, batch = new_networks(device), batch_of(data, COUNT, device=device)
+    latents = Latents(nets, batch, Noise(COUNT, slice(None), device).seed(1))
+    return nets, batch, latents, RECIPES["paper"].objective(WEIGHTS, has_photos=True).losses(latents)
+
+
+def test_the_mixtures_density_is_that_of_torch_distributions():
+    torch.manual_seed(0)
+    outputs, offsets = torch.randn(4, 9, 3 + 6 * 5).double(), torch.randn(4, 9, 2).double()
+    torch.testing.assert_close(Mixture.from_output(outputs).log_density(offsets), reference_mixture(outputs).log_prob(offsets))
+
+
+@pytest.mark.parametrize("temperature", [1.0, 0.4])
+def test_sampled_points_follow_the_mixture(temperature):
+    torch.manual_seed(0)
+    output, count = 0.7 * torch.randn(3 + 6 * 3), 200_000
+    noise = drawing_noise(Noise(count, slice(None), CPU).seed(0), 1, 3)[:, 0]
+    points = Mixture.from_output(output.expand(count, -1)).sample(noise, temperature)
+    expected = reference_mixture(output, temperature).sample((count,))
+    torch.testing.assert_close(points[:, :2].mean(0), expected.mean(0), atol=0.03, rtol=0)
+    torch.testing.assert_close(points[:, :2].T.cov(), expected.T.cov(), atol=0.03, rtol=0.03)
+    torch.testing.assert_close(points[:, 2:].mean(0), (output[:3] / temperature).softmax(0), atol=0.005, rtol=0)
+    assert points[:, 2:].unique().tolist() == [0, 1]
+
+
+def test_latents_are_the_encoders_gaussians_sampled(forward, device):
+    nets, batch, latents, _ = forward
+    noise = Noise(COUNT, slice(None), device).seed(1)
+    photos = batch["photos"].permute(0, 3, 1, 2) / 255 * 2 - 1
+    for ours, moments in [(latents.z_s, nets.E_S(batch["sketches"])), (latents.z_i, nets.E_I(photos))]:
+        mean, log_variance = moments.chunk(2, 1)
+        torch.testing.assert_close(ours, mean + log_variance.exp().sqrt() * noise.normal(16), atol=2e-3, rtol=0)
+
+
+def test_eq_1_is_an_l1_and_a_kl(forward):
+    nets, batch, latents, losses = forward
+    photos = batch["photos"].permute(0, 3, 1, 2) / 255 * 2 - 1
+    assert_equal(losses["photo_reconstruction"], (nets.G_I(latents.z_i) - photos).abs().sum() / photos.numel())
+    assert_equal(losses["photo_kl"], reference_kl(nets.E_I(photos)))
+
+
+def test_eq_2_counts_offsets_over_own_points_and_pens_over_all_steps(forward):
+    nets, batch, latents, losses = forward
+    total = 0
+    for outputs, points in zip(nets.G_S(latents.z_s, batch["sketches"]), batch["sketches"], strict=True):
+        own = int((points[:, 4] == 0).sum())
+        assert 0 < own < len(points)
+        offsets = reference_mixture(outputs[:own]).log_prob(points[:own, :2]).sum()
+        pens = D.Categorical(logits=outputs[:, :3]).log_prob(points[:, 2:].argmax(-1)).sum()
+        total -= (offsets + pens) / len(points)
+    assert_equal(losses["sketch_reconstruction"], total / COUNT)
+    assert_equal(losses["sketch_kl"], reference_kl(nets.E_S(batch["sketches"])))
+
+
+def test_eq_3_and_4_are_the_usual_gan_losses(forward, device):
+    nets, batch, x, losses = forward
+    noise = Noise(COUNT, slice(None), device).seed(1)
+    Latents(nets, batch, noise)  # takes the noise that comes before the drawing's
+    drawn = nets.G_S.draw(nets.T_IS(x.z_i), nets.drawing_noise(noise, 20))
+    for term, judge, real, fake in [
+        ("gan_sketch", "D_S", batch["sketches"], drawn),
+        ("gan_photo", "D_I", x.photos, nets.G_I(nets.T_SI(x.z_s))),
+        ("gan_sketch_latent", "D_IS", x.z_s, nets.T_IS(x.z_i)),
+        ("gan_photo_latent", "D_SI", x.z_i, nets.T_SI(x.z_s)),
+    ]:
+        on_real, on_fake = (getattr(nets, judge)(sample).sigmoid() for sample in (real, fake))
+        assert_equal(losses[term], -on_fake.log().mean())
+        assert_equal(losses[judge], -on_real.log().mean() - (1 - on_fake).log().mean())
+
+
+def test_eq_5_goes_to_the_sketch_latent_and_back_and_there_again(forward):
+    nets, _, x, losses = forward
+    there = nets.T_IS(x.z_i)
+    back = nets.T_SI(there)
+    assert_equal(losses["cycle_edges"], (there - x.z_edges).abs().mean())
+    assert_equal(losses["cycle_photo"], (x.z_i - back).abs().mean())
+    assert_equal(losses["cycle_sketch"], (there - nets.T_IS(back)).abs().mean())
+
+
+def test_eq_6_weighs_the_terms(forward):
+    loss = forward[3]
+    gans = loss["gan_sketch"] + loss["gan_photo"] + loss["gan_sketch_latent"] + loss["gan_photo_latent"]
+    vae_i = loss["photo_reconstruction"] + 0.3 * loss["photo_kl"]
+    vae_s = loss["sketch_reconstruction"] + 0.3 * loss["sketch_kl"]
+    cycle = loss["cycle_edges"] + loss["cycle_photo"] + loss["cycle_sketch"]
+    assert_equal(loss["generators"], gans + 2.0 * (vae_i + vae_s) + 0.7 * cycle)
+    assert_equal(loss["discriminators"], loss["D_S"] + loss["D_I"] + loss["D_IS"] + loss["D_SI"])
+
+
+def test_which_networks_each_term_trains(forward):
+    nets, _, _, losses = forward
+    reached = {}
+    for name in losses.keys() - {"generators", "discriminators"}:
+        side = nets.side(discriminators=name.startswith("D_"))
+        gradients = torch.autograd.grad(losses[name], list(side.values()), retain_graph=True, materialize_grads=True)
+        reached[name] = {key.split(".")[0] for key, g in zip(side, gradients, strict=True) if g.any()}
+    assert reached == {
+        "photo_reconstruction": {"E_I", "G_I"},
+        "photo_kl": {"E_I"},
+        "sketch_reconstruction": {"E_S", "G_S"},
+        "sketch_kl": {"E_S"},
+        "gan_sketch": {"E_I", "T_IS", "G_S"},
+        "gan_photo": {"E_S", "T_SI", "G_I"},
+        "gan_sketch_latent": {"E_I", "T_IS"},
+        "gan_photo_latent": {"E_S", "T_SI"},
+        "cycle_edges": {"E_I", "T_IS", "E_S"},
+        "cycle_photo": {"E_I", "T_IS", "T_SI"},
+        "cycle_sketch": {"E_I", "T_IS", "T_SI"},
+        **{name: {name} for name in ("D_S", "D_I", "D_IS", "D_SI")},
+    }
+
+
+def test_a_set_without_photos_keeps_only_the_sketch_vae():
+    assert RECIPES["paper"].objective(WEIGHTS, has_photos=False).terms == objective.VAE_SKETCH
+
+
+def assert_equal(ours, expected):
+    torch.testing.assert_close(ours, expected, rtol=1e-3 if ours.is_cuda else 1e-5, atol=1e-6)
