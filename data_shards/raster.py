@@ -23,6 +23,11 @@ def ink(strokes: Sequence[NDArray[np.float32]], side: int, pen_width: float = 0.
     return resize(canvas, side)
 
 
+def distance_to(mask: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """From each pixel to the nearest one that is set."""
+    return np.asarray(cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, 3), np.float32)
+
+
 def on_paper(strokes: Sequence[NDArray[np.float32]], side: int) -> Pixels:
     return np.repeat(255 - ink(strokes, side)[..., None], 3, axis=-1)
 

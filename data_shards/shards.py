@@ -13,7 +13,7 @@ from webdataset.tariterators import group_by_keys, tar_file_expander
 from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Kind, Manifest, Shard
-from photo2strokes.data_shards.raster import Pixels, decode_png, encode_png
+from photo2strokes.data_shards.raster import Pixels, decode_png, encode_png, resize
 from photo2strokes.data_shards.sketch import Floats, Sketch
 
 Record = dict[str, Any]
@@ -26,6 +26,16 @@ class PackedPhoto:
     name: str
     pixels: Pixels
     edges: Sketch
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A split's photos, and those of its sketches that are known to show one."""
+
+    photos: list[Pixels]
+    sketches: list[Sketch]
+    owners: np.ndarray
+    """For each sketch, the index of its photo."""
 
 
 def photo_record(name: str, pixels: Pixels, edges: Sketch) -> Record:
@@ -99,3 +109,13 @@ def read_photos(manifest: Manifest, split: str) -> Iterator[PackedPhoto]:
 
 def read_sketches(manifest: Manifest, split: str) -> Iterator[Sketch]:
     return (Sketch.from_rows(unpack_rows(r["strokes.npy"])) for r in read_records(manifest, split, "sketches"))
+
+
+def read_pairs(manifest: Manifest, split: str, side: int) -> Pairs:
+    """Only for the judges and the rivals that need pairs. It holds the whole split in memory."""
+    photos = {photo.key: resize(photo.pixels, side) for photo in read_photos(manifest, split)}
+    places = {key: place for place, key in enumerate(photos)}
+    owners = {r["__key__"]: places[r["photo.txt"].decode()] for r in read_records(manifest, split, "links")}
+    linked = [record for record in read_records(manifest, split, "sketches") if record["__key__"] in owners]
+    sketches = [Sketch.from_rows(unpack_rows(record["strokes.npy"])) for record in linked]
+    return Pairs(list(photos.values()), sketches, np.array([owners[r["__key__"]] for r in linked], int))

@@ -1,4 +1,4 @@
-"""What `pack` reads: photo folders, Quick, Draw! ndjson, lists of pairs, and QMUL's layout."""
+"""What `pack` reads: photo folders, Quick, Draw! ndjson, SVGs, lists of pairs, and QMUL's layout."""
 
 import csv
 import io
@@ -18,8 +18,9 @@ from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.photo import PHOTO_SUFFIXES
 from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.data_shards.svg import parse_svg
 
-SKETCH_SUFFIXES = (".ndjson", ".ndjson.gz")
+SKETCH_SUFFIXES = (".ndjson", ".ndjson.gz", ".svg")
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,16 @@ def read_sketches(urls: Sequence[str]) -> Iterator[NamedSketch | InputError]:
     files = [item for url in urls for item in storage.find(url, SKETCH_SUFFIXES).items()]
     for _, url in files:
         if not url.lower().endswith(SKETCH_SUFFIXES):
-            raise InputError(f"{url}: sketches are read from {' and '.join(SKETCH_SUFFIXES)} files")
-    return chain.from_iterable(_read_ndjson(name, url) for name, url in files)
+            raise InputError(f"{url}: sketches are read from {', '.join(SKETCH_SUFFIXES)} files")
+    return chain.from_iterable((_read_svg if url.lower().endswith(".svg") else _read_ndjson)(name, url) for name, url in files)
+
+
+def _read_svg(name: str, url: str) -> Iterator[NamedSketch | InputError]:
+    try:
+        with storage.blame(url, ValueError):
+            yield NamedSketch(posixpath.splitext(name)[0], parse_svg(storage.read(url)))
+    except InputError as error:
+        yield error
 
 
 def _read_ndjson(name: str, url: str) -> Iterator[NamedSketch | InputError]:

@@ -66,6 +66,16 @@ def write(url: str, content: bytes) -> None:
             aside.unlink(missing_ok=True)
 
 
+def check_writable(folder: str) -> None:
+    """Before long work whose results go there."""
+    probe = join(folder, f".probe-{uuid.uuid4().hex}")
+    try:
+        write(probe, b"")
+    except InputError as error:
+        raise InputError(f"{folder} cannot be written to: {str(error).removeprefix(f'{probe}: ')}") from error
+    remove(probe)
+
+
 def remove(url: str) -> None:
     filesystem, path = url_to_fs(url)
     if filesystem.exists(path):

@@ -6,12 +6,12 @@ resuming needs only the step, and no worker can run out of batches before anothe
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from photo2strokes.data_shards.shards import Record
 from photo2strokes.data_shards.sketch import Floats
 
 T = TypeVar("T")
+Need = Literal["photos", "edges", "pairs"]
+"""What a batch may hold beside sketches."""
 
 SHARDS_IN_MEMORY = 4  # of each kind
 _SHARD_ORDER, _ROW_ORDER, _AUGMENTATION = range(3)
@@ -102,29 +104,43 @@ class _Samples(Generic[T]):
 
 
 class TrainingStream:
-    """Photos with their edges, and sketches, drawn independently of each other. It never opens the links."""
+    """Photos with their edges, and sketches, drawn independently of each other.
 
-    def __init__(self, manifest: Manifest, share: Share, seed: int, image_size: int) -> None:
+    The links are never opened unless `needs` has "pairs", which also keeps the training split in memory.
+    """
+
+    def __init__(self, manifest: Manifest, share: Share, seed: int, image_size: int, needs: Collection[Need]) -> None:
         def photo(record: Record) -> tuple[Pixels, Floats]:
             return resize(decode_png(record["png"]), image_size), shards.unpack_rows(record["edges.npy"])
 
         def sketch(record: Record) -> Floats:
             return shards.unpack_rows(record["strokes.npy"])
 
-        self.share, self.seed, self.max_points = share, seed, manifest.preprocessing.max_points
+        self.share, self.seed, self.needs = share, seed, needs
+        self.max_points = manifest.preprocessing.max_points
         self.sketches = _Samples(manifest, "sketches", sketch, share, seed)
-        self.photos = _Samples(manifest, "photos", photo, share, seed) if manifest.has_photos else None
+        self.photos = _Samples(manifest, "photos", photo, share, seed)
+        if "pairs" in needs:
+            self.pairs = shards.read_pairs(manifest, "train", image_size)
+            self.pair_order = SampleOrder([len(self.pairs.sketches)], share, [seed, KINDS.index("links")])
 
     def batch(self, step: int) -> dict[str, np.ndarray]:
-        """`sketches` and, where the set has photos, `photos` (uint8 RGB) and their `edges`."""
+        """Stroke-5 `sketches` and, as needed, `photos` (uint8 RGB) and their stroke-5 `edges`."""
         random = np.random.default_rng([self.seed, len(KINDS), _AUGMENTATION, step, self.share.rank])
         stretch = augment.random_stretch(self.share.size, random)
+        if "pairs" in self.needs:
+            picks = [row for _, rows in self.pair_order.at(step) for row in rows]
+            return {
+                "sketches": self._stroke5([self.pairs.sketches[row].rows() for row in picks], stretch, random),
+                "photos": augment.stretch_photos([self.pairs.photos[n] for n in self.pairs.owners[picks]], stretch),
+            }
         batch: dict[str, np.ndarray] = {"sketches": self._stroke5(self.sketches.at(step), stretch, random)}
-        if self.photos:
+        if "photos" in self.needs:
             pixels, edges = zip(*self.photos.at(step), strict=True)
             stretch = augment.random_stretch(self.share.size, random)
             batch["photos"] = augment.stretch_photos(list(pixels), stretch)
-            batch["edges"] = self._stroke5(edges, stretch, random)
+            if "edges" in self.needs:
+                batch["edges"] = self._stroke5(edges, stretch, random)
         return batch
 
     def _stroke5(self, samples: Sequence[Floats], stretch: Floats, random: np.random.Generator) -> Floats:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import platformdirs
 
+from photo2strokes.data_shards import storage
+
 
 def home() -> Path:
     """Never the working directory: under `ray job submit --working-dir` that is a temporary one."""
@@ -13,3 +15,7 @@ def home() -> Path:
 
 def local_store() -> Path:
     return home() / "mlflow.db"
+
+
+def default_storage() -> str:
+    return storage.absolute(os.environ.get("PHOTO2STROKES_STORAGE") or home() / "runs")

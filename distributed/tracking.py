@@ -7,8 +7,7 @@ from collections import deque
 from pathlib import Path
 from typing import Self
 
-from photo2strokes import __version__
-from photo2strokes.data_shards import raster, storage
+from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed import mlflow_store
@@ -28,17 +27,8 @@ class TrackedRun:
     @classmethod
     def create(cls, settings: Settings, manifest: Manifest, code: str) -> Self:
         assert settings.storage
-        client = mlflow_store.activate()
-        with mlflow_store.blame("MLflow"):
-            experiment = client.get_experiment_by_name(settings.name)
-            # A server has its own place for artifacts; a database would put them in the working directory.
-            is_server = mlflow_store.tracking_uri().startswith(("http", "databricks"))
-            location = None if is_server else storage.join(settings.storage, "artifacts")
-            experiment_id = experiment.experiment_id if experiment else client.create_experiment(settings.name, location)
-            run = client.create_run(experiment_id, tags={"code": code, "photo2strokes": __version__})
-            values = settings.public() | {DATA_HASH: manifest.hash, SCORE: SCORE_VERSION}
-            client.log_batch(run.info.run_id, params=[mlflow.entities.Param(k, str(v)) for k, v in values.items()])
-        return cls(client, run.info.run_id)
+        values = settings.public() | {DATA_HASH: manifest.hash, SCORE: SCORE_VERSION}
+        return cls(*mlflow_store.new_run(settings.name, settings.storage, values, {"code": code}))
 
     @classmethod
     def open(cls, run_id: str) -> tuple[Self, Settings, str]:

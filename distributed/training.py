@@ -3,7 +3,6 @@
 Ray, MLflow and torch are imported only after the quick checks, so that a mistake is reported at once.
 """
 
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -14,7 +13,7 @@ from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed import cluster
-from photo2strokes.distributed.home import home
+from photo2strokes.distributed.home import default_storage
 from photo2strokes.distributed.model_source import model_folder
 from photo2strokes.model import model_config
 from photo2strokes.model.model_config import ModelConfig
@@ -38,12 +37,14 @@ class Outcome:
 
 def start(settings: Settings) -> Outcome:
     assert settings.data
-    place = settings.storage or os.environ.get("PHOTO2STROKES_STORAGE") or home() / "runs"
+    place = settings.storage or default_storage()
     settings = replace(settings, data=storage.absolute(settings.data), storage=storage.absolute(place))
     manifest = _check_places(settings)
     with ExitStack() as stack:
         init = stack.enter_context(model_folder(settings.init)) if settings.init else None
-        ray = stack.enter_context(cluster.connect(_like_model(settings, init) if init else settings))
+        settings = _like_model(settings, init) if init else settings
+        _check_pairs(settings, manifest)
+        ray = stack.enter_context(cluster.connect(settings))
         from photo2strokes.distributed.tracking import TrackedRun
 
         run = TrackedRun.create(ray.plan.settings, manifest, ray.code)
@@ -73,13 +74,15 @@ def resume(run_id: str, given: Mapping[str, Any]) -> Outcome:
 def _check_places(settings: Settings) -> Manifest:
     assert settings.data and settings.storage
     manifest = Manifest.read(settings.data)
-    probe = storage.join(settings.storage, f".writable-{os.getpid()}")
-    try:
-        storage.write(probe, b"")
-    except InputError as error:
-        raise InputError(f"--storage {settings.storage} cannot be written to: {error}") from error
-    storage.remove(probe)
+    storage.check_writable(settings.storage)
     return manifest
+
+
+def _check_pairs(settings: Settings, manifest: Manifest) -> None:
+    from photo2strokes.model.recipes import RECIPES
+
+    if settings.recipe and RECIPES[settings.recipe].needs_pairs and not manifest.count("train", "links"):
+        raise InputError(f"--recipe {settings.recipe} learns from pairs, and {manifest.url} has none; pack with --pairs")
 
 
 def _like_model(settings: Settings, folder: str) -> Settings:

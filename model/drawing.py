@@ -43,6 +43,10 @@ class Model:
             raise InputError(f"{url}: the weights do not fit the model's config") from error
         return model
 
+    @property
+    def imagines(self) -> bool:
+        return RECIPES[self.config.recipe].imagines
+
     def save(self, folder: str) -> None:
         write_tensors(storage.join(folder, WEIGHTS_FILE), self.nets.state_dict())
         self.config.write(folder)
@@ -57,6 +61,8 @@ class Model:
 
     @torch.no_grad()
     def imagine(self, sketches: Sequence[Sketch]) -> list[Pixels]:
+        if not self.imagines:
+            raise InputError(f"a {self.config.recipe} model never learns to imagine photos")
         return list(to_pixels(self.nets.imagine(self._points(sketches))).contiguous().cpu().numpy())
 
     def _points(self, sketches: Sequence[Sketch]) -> Tensor:

@@ -92,7 +92,7 @@ class _Run:
         self.stepper = Stepper(self.model.nets, objective, share, settings.seed, capture=device.type == "cuda")
         if resume_from:
             checkpoint.restore_optimizer(resume_from, self.model, self.stepper.optimizer)
-        self.stream = TrainingStream(manifest, share, settings.seed, self.model.config.size.image)
+        self.stream = TrainingStream(manifest, share, settings.seed, self.model.config.size.image, objective.needs)
         self.validator = Validator(manifest) if rank == 0 else None
 
     def to_the_end(self) -> Model:

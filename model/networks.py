@@ -11,13 +11,13 @@ from photo2strokes.model.sketch_networks import SketchDecoder, SketchReader
 
 
 class Networks(nn.Module):
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: Size, *, translators: bool = True) -> None:
         super().__init__()
         self.size = size
         latent, hidden = size.latent, size.hidden
         self.E_I, self.G_I = PhotoEncoder(size), PhotoDecoder(size)
         self.E_S, self.G_S = SketchReader(size, 2 * latent), SketchDecoder(size)
-        self.T_IS, self.T_SI = dense(latent, hidden, hidden, latent), dense(latent, hidden, hidden, latent)
+        self.T_IS, self.T_SI = (dense(latent, hidden, hidden, latent) if translators else nn.Identity() for _ in range(2))
         self.D_I, self.D_S = PhotoDiscriminator(size), SketchReader(size, 1)
         self.D_IS, self.D_SI = dense(latent, hidden, hidden, 1), dense(latent, hidden, hidden, 1)
 

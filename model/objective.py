@@ -9,10 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from photo2strokes.data_shards.stream import Need
 from photo2strokes.data_shards.stroke5 import FINISHED
 from photo2strokes.model.accelerate import fused, side_by_side
 from photo2strokes.model.mixture import Mixture
-from photo2strokes.model.networks import Networks
+from photo2strokes.model.networks import Networks, mean_of
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.photo_networks import from_pixels
 
@@ -38,18 +39,21 @@ def gan_loss(logits: Tensor, *, called_real: bool) -> Tensor:
 
 
 class Latents:
-    """A batch, and the latents that the terms share: z_i, z_s, their translations, and z_edges."""
+    """A batch, and what the terms share: each encoder's moments, z_i, z_s, and their translations."""
 
     def __init__(self, nets: Networks, batch: Mapping[str, Tensor], noise: Noise) -> None:
         self.nets, self.noise, self.sketches = nets, noise, batch["sketches"]
+        encodings = {"sketches": lambda: nets.E_S(self.sketches)}
+        if "photos" in batch:
+            self.photos = from_pixels(batch["photos"])
+            encodings["photos"] = lambda: nets.E_I(self.photos)
+        if "edges" in batch:
+            encodings["edges"] = lambda: nets.E_S(batch["edges"])
+        self.moments: dict[str, Tensor] = dict(zip(encodings, side_by_side(*encodings.values()), strict=True))
+        self.z_s = self._sample(self.moments["sketches"])
         if "photos" not in batch:
-            self.sketch_moments = nets.E_S(self.sketches)
-            self.z_s = self._sample(self.sketch_moments)
             return
-        self.photos, strokes = from_pixels(batch["photos"]), torch.cat([self.sketches, batch["edges"]])
-        self.photo_moments, stroke_moments = side_by_side(lambda: nets.E_I(self.photos), lambda: nets.E_S(strokes))
-        self.sketch_moments, edge_moments = stroke_moments.chunk(2)
-        self.z_s, self.z_i, self.z_edges = map(self._sample, (self.sketch_moments, self.photo_moments, edge_moments))
+        self.z_i = self._sample(self.moments["photos"])
         self.z_is: Tensor = nets.T_IS(self.z_i)
         self.z_si: Tensor = nets.T_SI(self.z_s)
         self.z_isi: Tensor = nets.T_SI(self.z_is)
@@ -57,6 +61,12 @@ class Latents:
     def drawn_sketches(self) -> Tensor:
         """G_S(T_I→S(E_I(i))), with G_S fed its own points."""
         return self.nets.G_S.draw(self.z_is, self.nets.drawing_noise(self.noise, self.sketches.shape[1]))
+
+    def sketch_loss(self, latents: Tensor) -> Tensor:
+        return sketch_likelihood_loss(self.nets.G_S(latents, self.sketches), self.sketches)
+
+    def photo_loss(self, latents: Tensor) -> Tensor:
+        return F.l1_loss(self.nets.G_I(latents), self.photos)
 
     def _sample(self, moments: Tensor) -> Tensor:
         mean, log_variance = moments.chunk(2, 1)
@@ -82,7 +92,7 @@ class Term:
     name: str
     role: Role
     loss: Callable[[Latents], Tensor]
-    needs_photos: bool = True
+    needs: tuple[Need, ...] = ("photos",)
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:
         return {self.name: self.loss(latents)}
@@ -97,7 +107,7 @@ class Adversary:
     real: Callable[[Latents], Tensor]
     fake: Callable[[Latents], Tensor]
     role: Role = "gan"
-    needs_photos: bool = True
+    needs: tuple[Need, ...] = ("photos",)
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:
         judge, fakes = latents.nets.get_submodule(self.discriminator), self.fake(latents)
@@ -111,17 +121,17 @@ class Adversary:
 Terms = tuple[Term | Adversary, ...]
 
 VAE_PHOTO: Terms = (  # Eq. 1
-    Term("photo_reconstruction", "reconstruction", lambda x: F.l1_loss(x.nets.G_I(x.z_i), x.photos)),
-    Term("photo_kl", "kl", lambda x: kl_divergence(x.photo_moments)),
+    Term("photo_reconstruction", "reconstruction", lambda x: x.photo_loss(x.z_i)),
+    Term("photo_kl", "kl", lambda x: kl_divergence(x.moments["photos"])),
 )
 VAE_SKETCH: Terms = (  # Eq. 2, with sketch-rnn's KL
     Term(
         "sketch_reconstruction",
         "reconstruction",
-        lambda x: sketch_likelihood_loss(x.nets.G_S(x.z_s, x.sketches), x.sketches),
-        needs_photos=False,
+        lambda x: x.sketch_loss(x.z_s),
+        needs=(),
     ),
-    Term("sketch_kl", "kl", lambda x: kl_divergence(x.sketch_moments), needs_photos=False),
+    Term("sketch_kl", "kl", lambda x: kl_divergence(x.moments["sketches"]), needs=()),
 )
 GAN_ON_DATA: Terms = (  # Eq. 3
     Adversary("gan_sketch", "D_S", real=lambda x: x.sketches, fake=Latents.drawn_sketches),
@@ -132,9 +142,17 @@ GAN_ON_LATENTS: Terms = (  # Eq. 4
     Adversary("gan_photo_latent", "D_SI", real=lambda x: x.z_i, fake=lambda x: x.z_si),
 )
 CYCLE_PLUS: Terms = (  # Eq. 5
-    Term("cycle_edges", "cycle", lambda x: F.l1_loss(x.z_is, x.z_edges)),
+    Term("cycle_edges", "cycle", lambda x: F.l1_loss(x.z_is, mean_of(x.moments["edges"]).detach()), needs=("photos", "edges")),
     Term("cycle_photo", "cycle", lambda x: F.l1_loss(x.z_isi, x.z_i)),
     Term("cycle_sketch", "cycle", lambda x: F.l1_loss(x.nets.T_IS(x.z_isi), x.z_is)),
+)
+
+# The rivals' terms, for which the sketches of a batch must show its photos.
+_PAIRS: tuple[Need, ...] = ("photos", "pairs")
+PIX2SEQ: Terms = (Term("photo_to_sketch", "reconstruction", lambda x: x.sketch_loss(mean_of(x.moments["photos"])), _PAIRS),)
+ACROSS_DOMAINS: Terms = (
+    Term("photo_to_sketch", "reconstruction", lambda x: x.sketch_loss(x.z_i), _PAIRS),
+    Term("sketch_to_photo", "reconstruction", lambda x: x.photo_loss(x.z_s), _PAIRS),
 )
 
 
@@ -142,6 +160,10 @@ CYCLE_PLUS: Terms = (  # Eq. 5
 class Objective:
     terms: Terms
     weights: Weights
+
+    @property
+    def needs(self) -> set[Need]:
+        return {need for term in self.terms for need in term.needs}
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:
         """Every term unweighted, each discriminator's loss, and the totals of the two sides."""

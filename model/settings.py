@@ -10,7 +10,7 @@ from typing import Any, Self
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.model.sizes import SIZES
 
-RECIPE_NAMES = ("paper",)
+RECIPE_NAMES = ("paper", "paper-no-translator", "paper-no-edge", "paper-no-cycle", "pix2seq", "shortcut-cycle")
 DEFAULT_NAME = "photo2strokes"
 DEFAULT_MODEL = f"models:/{DEFAULT_NAME}@champion"
 TEMPERATURE = 0.2  # of drawing; training draws at 1
@@ -47,7 +47,7 @@ class Settings:
     """None stands for a default that depends on the cluster or on other settings."""
 
     data: str | None = _setting(None, _TEXT, "a packed data set (default: $PHOTO2STROKES_DATA, or a demo set)")
-    recipe: str | None = _setting(None, _one_of(*RECIPE_NAMES), "which networks and terms (default: paper)")
+    recipe: str | None = _setting(None, _one_of(*RECIPE_NAMES), f"{', '.join(RECIPE_NAMES)} (default: the first)")
     size: str | None = _setting(None, _one_of(*SIZES), "tiny, small or full (default: full on GPUs, else small)")
     steps: int | None = _setting(None, _COUNT, "how many updates (default: by size)")
     minutes: float | None = _setting(None, _POSITIVE, "train for this long instead")

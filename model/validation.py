@@ -13,7 +13,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-import cv2
 import numpy as np
 
 from photo2strokes.data_shards import raster, shards
@@ -99,7 +98,7 @@ class Validator:
 def _ink_and_distance(sketches: Sequence[Sketch]) -> tuple[np.ndarray, np.ndarray]:
     """For each sketch: its ink as weights over the pixels that sum to 1, and each pixel's distance to it."""
     masks = np.stack([raster.ink(sketch.strokes, _SIDE, 0.008) > 50 for sketch in sketches])
-    distances = np.stack([cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, 3) for mask in masks])
+    distances = np.stack([raster.distance_to(mask) for mask in masks])
     ink = masks.reshape(len(masks), -1)
     return ink / np.maximum(ink.sum(1, keepdims=True), 1), distances.reshape(ink.shape).clip(max=_SIDE)
 

@@ -56,7 +56,7 @@ def new_stepper(share, device=CPU, capture=False):
 
 
 def batch_of(manifest, count, step=0, device=CPU, image_size=32):
-    batch = TrainingStream(manifest, Share(count), seed=0, image_size=image_size).batch(step)
+    batch = TrainingStream(manifest, Share(count), seed=0, image_size=image_size, needs=("photos", "edges")).batch(step)
     return {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
 
 

@@ -75,7 +75,7 @@ def test_the_full_objective_can_overfit_a_few_sketches(data):
         [[(2, 0), (4, 3), (0, 3), (2, 0)], [(2, 3), (2, 6)]],
         [[(0, 4), (1, 0), (2, 4)], [(3, 0), (4, 4)], [(5, 2), (7, 2)]],
     ]
-    few = [Sketch.from_strokes(strokes).fitted(0.07) for strokes in shapes]
+    few = [Sketch.from_strokes(strokes).fitted(0.3) for strokes in shapes]
     points = torch.from_numpy(stroke5.from_sketches(few, 20))
     batch, steps = batch_of(data, 9) | {"sketches": points.repeat(3, 1, 1)}, 500
     for step in range(steps):
@@ -83,7 +83,7 @@ def test_the_full_objective_can_overfit_a_few_sketches(data):
     with torch.no_grad():
         drawn = stepper.nets.redraw(points, stepper.nets.drawing_noise(stepper.noise, 20)[:3], temperature=0.01)
     for sketch, again in zip(few, drawn.numpy(), strict=True):
-        np.testing.assert_allclose(stroke5.to_sketch(again).rows(), sketch.rows(), atol=0.05)
+        np.testing.assert_allclose(stroke5.to_sketch(again).rows(), sketch.rows(), atol=0.02)
 
 
 def test_no_weight_changes_from_the_first_loss_that_is_not_finite(data, device):

@@ -99,10 +99,10 @@ def test_eq_3_and_4_are_the_usual_gan_losses(forward, device):
 
 
 def test_eq_5_goes_to_the_sketch_latent_and_back_and_there_again(forward):
-    nets, _, x, losses = forward
+    nets, batch, x, losses = forward
     there = nets.T_IS(x.z_i)
     back = nets.T_SI(there)
-    assert_equal(losses["cycle_edges"], (there - x.z_edges).abs().mean())
+    assert_equal(losses["cycle_edges"], (there - nets.E_S(batch["edges"])[:, :16]).abs().mean())
     assert_equal(losses["cycle_photo"], (x.z_i - back).abs().mean())
     assert_equal(losses["cycle_sketch"], (there - nets.T_IS(back)).abs().mean())
 
@@ -133,7 +133,7 @@ def test_which_networks_each_term_trains(forward):
         "gan_photo": {"E_S", "T_SI", "G_I"},
         "gan_sketch_latent": {"E_I", "T_IS"},
         "gan_photo_latent": {"E_S", "T_SI"},
-        "cycle_edges": {"E_I", "T_IS", "E_S"},
+        "cycle_edges": {"E_I", "T_IS"},
         "cycle_photo": {"E_I", "T_IS", "T_SI"},
         "cycle_sketch": {"E_I", "T_IS", "T_SI"},
         **{name: {name} for name in ("D_S", "D_I", "D_IS", "D_SI")},

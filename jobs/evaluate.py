@@ -1,0 +1,66 @@
+"""Judge models beside people and a plain edge trace, and write a report."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+if __name__ == "__main__":
+    # The checkout must come before any installed copy, or the driver could run other code than this.
+    sys.path[0] = str(Path(__file__).resolve().parent.parent)
+    from photo2strokes.jobs.cli import main
+
+    main(["evaluate", *sys.argv[1:]])
+
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.jobs.result import Result
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, data = parser.add_argument, os.environ.get("PHOTO2STROKES_DATA")
+    add("--data", metavar="URL", default=data, required=not data, help="a packed data set (default: $PHOTO2STROKES_DATA)")
+    add("--model", nargs="+", action="extend", default=[], help="models:/ or runs:/ URIs, or folders")
+    add("--split", choices=["validation", "test"], default="validation", help="default: %(default)s")
+    add("--out", metavar="DIR", required=True, help="gets results.json and report.html")
+    add("--labelled", metavar="URL", help="for recognition: an ndjson file or a folder of SVGs for each class")
+    add("--classes", metavar="CLASS", nargs="+", help="the classes of that set that count as right")
+    add("--backbone", metavar="FILE", help="ResNet-18 safetensors (default: timm/resnet18.a1_in1k from the hub)")
+
+
+def run(options: argparse.Namespace) -> Result:
+    from photo2strokes.data_shards import storage
+    from photo2strokes.data_shards.manifest import Manifest
+
+    if bool(options.labelled) != bool(options.classes):
+        raise InputError("--labelled and --classes go together")
+    manifest = Manifest.read(storage.absolute(options.data))
+    storage.check_writable(options.out)
+
+    from photo2strokes.distributed import evaluation_log
+    from photo2strokes.distributed.home import home
+    from photo2strokes.model.evaluation import report, table
+    from photo2strokes.model.evaluation.recognition import LabelledSet
+    from photo2strokes.model.evaluation.resnet import Backbone
+    from photo2strokes.sketcher import Sketcher
+
+    table.check_split(manifest, options.split)
+    models = {name: Sketcher.load(name).model for name in options.model}
+    labelled = LabelledSet(options.labelled, options.classes) if options.labelled else None
+    judges = table.Judges(manifest, Backbone.find(options.backbone), labelled, home() / "judges")
+    evaluation = table.evaluate(manifest, options.split, models, judges)
+    results, page, page_url = evaluation.results, report.html(evaluation, models), storage.join(options.out, "report.html")
+    table.FORMAT.write(options.out, results)
+    storage.write(page_url, page.encode())
+    run_id = evaluation_log.log(results, page)
+    text = "\n".join([_plain_table(results["rows"]), *report.notes(results), f"Report: {page_url}"])
+    return Result(text, results | {"run_id": run_id, "report": page_url})
+
+
+def _plain_table(rows: list[dict[str, Any]]) -> str:
+    from photo2strokes.model.evaluation import columns
+
+    shown, width = columns.measured(rows), max(len(row["name"]) for row in rows)
+    lines = ["  ".join([" " * width, *(column.heading for column in shown)])]
+    lines += ["  ".join([row["name"].ljust(width), *(c.value(row).rjust(len(c.heading)) for c in shown)]) for row in rows]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The judges and the report. Drawing and training never import this."""

@@ -1,0 +1,55 @@
+"""Training a judge once: from a fixed seed, with progress shown, and cached by what it learnt from."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from tqdm import trange
+
+from photo2strokes.model.drawing import read_tensors, write_tensors
+
+SEED = 0
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def fingerprint(*ingredients: object) -> str:
+    return hashlib.sha256(json.dumps(ingredients).encode()).hexdigest()[:16]
+
+
+def cached(file: Path, build: Callable[[], Network], fit: Callable[[Network], None]) -> Network:
+    with torch.random.fork_rng():
+        torch.manual_seed(SEED)
+        network = build().to(best_device())
+        if file.exists():
+            network.load_state_dict(read_tensors(str(file)))
+        else:
+            fit(network.train())
+            write_tensors(str(file), network.state_dict())
+    return network.eval()
+
+
+def minimise(network: nn.Module, loss: Callable[[int], Tensor], steps: int, peak_rate: float, label: str) -> None:
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, peak_rate, total_steps=steps, pct_start=0.15)
+    device = best_device()
+    has_bfloat16 = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    for step in trange(steps, desc=f"Training the {label} judge, once", mininterval=5):
+        optimizer.zero_grad()
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16):
+            value = loss(step)
+        value.backward()
+        optimizer.step()
+        schedule.step()
+
+
+@torch.no_grad()
+def outputs(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    return torch.cat([network(part.to(best_device())).cpu() for part in images.split(64)])

@@ -1,0 +1,63 @@
+"""Measures of a drawing that need no network."""
+
+import cv2
+import numpy as np
+
+from photo2strokes.data_shards import raster
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.sketch import Sketch, stroke_length
+
+TRACE_SIDE, TRACE_BLUR, TRACE_THRESHOLDS, TRACE_SHORTEST = 128, 1.0, (60, 140), 12
+_NEIGHBOURS = ((1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1))  # straight ones first
+
+SAME_LINE = 0.012  # a pen's width, as a share of the page
+
+
+def edge_map(photo: Pixels) -> np.ndarray:
+    blurred = cv2.GaussianBlur(raster.resize(photo, TRACE_SIDE), (0, 0), TRACE_BLUR)
+    return np.asarray(cv2.Canny(blurred, *TRACE_THRESHOLDS)) > 0
+
+
+def edge_trace(photo: Pixels) -> Sketch:
+    """The control that learns nothing: Canny edges, followed from pixel to pixel."""
+    unvisited = np.pad(edge_map(photo), 1).T
+
+    def follow(x: int, y: int) -> list[tuple[int, int]]:
+        path = []
+        while step := next(((x + dx, y + dy) for dx, dy in _NEIGHBOURS if unvisited[x + dx, y + dy]), None):
+            x, y = step
+            unvisited[x, y] = False
+            path.append(step)
+        return path
+
+    strokes = []
+    for x, y in np.argwhere(unvisited).tolist():
+        if unvisited[x, y]:
+            unvisited[x, y] = False
+            one_way, other_way = follow(x, y), follow(x, y)
+            strokes.append([*reversed(other_way), (x, y), *one_way])
+    return Sketch(tuple((np.array(s, np.float32) - 1) / TRACE_SIDE for s in strokes if len(s) >= TRACE_SHORTEST))
+
+
+def edge_distance(sketch: Sketch, photo: Pixels) -> float:
+    """The mean distance from ink to the photo's edges and back, as a share of the page. At most 1."""
+    ink, edges = raster.ink(sketch.strokes, TRACE_SIDE, 0.004) > 50, edge_map(photo)
+    if not (ink.any() and edges.any()):
+        return 1.0
+    return float(raster.distance_to(edges)[ink].mean() + raster.distance_to(ink)[edges].mean()) / (2 * TRACE_SIDE)
+
+
+def retraced_share(sketch: Sketch) -> float:
+    """The share of the ink that is laid within a pen's width of earlier ink."""
+    if not sketch.strokes:
+        return 0.0
+    spacing = max(SAME_LINE / 2, sketch.ink_length / 2000)
+    points = np.concatenate([_evenly_spaced(stroke, spacing) for stroke in sketch.strokes])
+    near = np.hypot(*(points[:, None] - points).T) < SAME_LINE
+    return float(np.tril(near, -6).any(1).mean())  # the last few points are the line now being drawn
+
+
+def _evenly_spaced(stroke: np.ndarray, spacing: float) -> np.ndarray:
+    along = np.concatenate([[0], np.hypot(*np.diff(stroke, axis=0).T).cumsum()])
+    places = np.arange(0, stroke_length(stroke) + spacing / 2, spacing)
+    return np.column_stack([np.interp(places, along, axis) for axis in stroke.T])
