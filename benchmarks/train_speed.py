@@ -38,7 +38,14 @@ class Stopwatch(loop.Observer):
 
 
 def baseline(device: str, steps: int) -> float:
-    command = [sys.executable, str(Path(__file__).with_name("plain_step.py")), "--device", device, "--steps", str(steps)]
+    command = [
+        sys.executable,
+        str(Path(__file__).with_name("plain_step.py")),
+        "--device",
+        device,
+        "--steps",
+        str(steps),
+    ]
     clean = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
     output = subprocess.run(command, env=clean, check=True, capture_output=True, text=True).stdout
     return float(re.findall(r"([\d.]+) samples/s", output)[0])

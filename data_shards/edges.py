@@ -20,7 +20,7 @@ MAX_STROKES, MAX_INK = 15, 8.0
 
 def vectorise_edges(pixels: Pixels, preprocessing: Preprocessing) -> Sketch:
     small = resize(pixels, SIDE)
-    details = np.asarray(cv2.Canny(cv2.GaussianBlur(small, (0, 0), 1.0), *CANNY_THRESHOLDS))
+    details = np.asarray(cv2.Canny(cv2.GaussianBlur(small, (0, 0), 1.0), *CANNY_THRESHOLDS), np.uint8)
     covered = np.zeros((SIDE, SIDE), np.uint8)
     # The outline comes first, so that texture cannot use up the budget.
     strokes = _within_budget([s for mask in (foreground(small), details) for s in _joined(_trace(mask, covered))])

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.versioned import Format
@@ -32,8 +32,8 @@ class Manifest:
     shards: tuple[Shard, ...]
 
     @classmethod
-    def read(cls, url: str) -> Self:
-        def build(fields: dict[str, Any]) -> Self:
+    def read(cls, url: str) -> "Manifest":
+        def build(fields: dict[str, Any]) -> Manifest:
             shards = tuple(Shard(**shard) for shard in fields["shards"])
             return cls(url, Preprocessing(**fields["preprocessing"]), shards)
 

@@ -51,7 +51,7 @@ def read_photo(source: PhotoSource, preprocessing: Preprocessing) -> Photo:
 def foreground(pixels: Pixels) -> Pixels:
     """255 where a pixel differs from the plain ground."""
     ground = _ground_colour(pixels)
-    return np.asarray(~cv2.inRange(pixels, ground - GROUND_TOLERANCE, ground + GROUND_TOLERANCE), np.uint8)
+    return ~np.asarray(cv2.inRange(pixels, ground - GROUND_TOLERANCE, ground + GROUND_TOLERANCE), np.uint8)
 
 
 def _ground_colour(pixels: Pixels) -> np.ndarray:

@@ -57,7 +57,9 @@ def read_sketches(urls: Sequence[str]) -> Iterator[NamedSketch | InputError]:
     for _, url in files:
         if not url.lower().endswith(SKETCH_SUFFIXES):
             raise InputError(f"{url}: sketches are read from {', '.join(SKETCH_SUFFIXES)} files")
-    return chain.from_iterable((_read_svg if url.lower().endswith(".svg") else _read_ndjson)(name, url) for name, url in files)
+    return chain.from_iterable(
+        (_read_svg if url.lower().endswith(".svg") else _read_ndjson)(name, url) for name, url in files
+    )
 
 
 def _read_svg(name: str, url: str) -> Iterator[NamedSketch | InputError]:

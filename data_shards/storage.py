@@ -23,11 +23,12 @@ def join(url: str, *names: str) -> str:
 @contextmanager
 def blame(url: str, *faults: type[Exception]) -> Iterator[None]:
     """Turns a failure to reach `url`, or one of `faults`, into an InputError that names it."""
+    caught: tuple[type[Exception], ...] = (OSError, *faults)
     try:
         yield
     except FileNotFoundError:
         raise InputError(f"{url}: no such file or folder") from None
-    except (OSError, *faults) as error:
+    except caught as error:
         raise InputError(f"{url}: {getattr(error, 'strerror', None) or error}") from error
 
 

@@ -84,9 +84,7 @@ class SampleOrder:
 class _Samples(Generic[T]):
     """One kind of training sample, read through a few decoded shards."""
 
-    def __init__(
-        self, manifest: Manifest, kind: Kind, decode: Callable[[Record], T], share: Share, seed: int
-    ) -> None:
+    def __init__(self, manifest: Manifest, kind: Kind, decode: Callable[[Record], T], share: Share, seed: int) -> None:
         listed = manifest.of("train", kind)
         self.order = SampleOrder([shard.count for shard in listed], share, [seed, KINDS.index(kind)])
         self.lock = threading.Lock()

@@ -1,14 +1,14 @@
 """How many workers a cluster can ever run, and what each of them gets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.model.settings import Settings
 
 MAX_CORES_A_WORKER = 8  # more threads do not speed up a step, nor does a GPU's loader need them
 MAX_DEFAULT_CPU_WORKERS = 8
-MAX_DEFAULT_GPU_WORKERS = 64  # an autoscaler may have no limit
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,10 @@ class NodeGroup:
     cores: int
     gpus: int
     count: int = 1
+
+    @classmethod
+    def of(cls, resources: Mapping[str, float], count: int = 1) -> Self:
+        return cls(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)), count)
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,25 @@ class Plan:
     cores_a_worker: int
 
 
+def launcher_nodes(config: Mapping[str, Any]) -> list[NodeGroup]:
+    """The most that a cluster file allows. Where its overall limit binds, GPU nodes are counted first."""
+    types = config.get("available_node_types", {})
+    if not types:
+        return []
+    groups, left = [NodeGroup.of(types[config["head_node_type"]]["resources"])], config["max_workers"]
+    for kind in sorted(types.values(), key=lambda kind: -kind["resources"].get("GPU", 0)):
+        groups.append(NodeGroup.of(kind["resources"], min(left, kind.get("max_workers", left))))
+        left -= groups[-1].count
+    return groups
+
+
 def plan(settings: Settings, nodes: Sequence[NodeGroup]) -> Plan:
     device = settings.device or ("cuda" if any(group.gpus and group.count for group in nodes) else "cpu")
 
     def room(cores: int) -> int:
         return sum(g.count * min(g.cores // cores, g.gpus if device == "cuda" else g.cores) for g in nodes)
 
-    usual = MAX_DEFAULT_GPU_WORKERS if device == "cuda" else MAX_DEFAULT_CPU_WORKERS
+    usual = room(1) if device == "cuda" else MAX_DEFAULT_CPU_WORKERS
     workers = settings.workers or max(1, min(room(1), usual, settings.batch or usual))
     if workers > room(1):
         unit = "a GPU" if device == "cuda" else "a CPU core"

@@ -19,6 +19,7 @@ from photo2strokes.distributed import capacity, source_code
 from photo2strokes.distributed.capacity import NodeGroup, Plan
 from photo2strokes.model.settings import Settings
 
+LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"  # `ray up` leaves the cluster's file under HOME on the head
 WORKER_ENVIRONMENT = {
     # glibc would hand large blocks back after every step, and fault them in again at the next.
     "MALLOC_MMAP_MAX_": "0",
@@ -50,7 +51,7 @@ def private_environment() -> dict[str, str]:
 
 def private_home(folder: Path) -> dict[str, str]:
     """Ray asks the cloud metadata addresses where it runs, unless it finds this file under HOME."""
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    (folder / LAUNCHER_CONFIG).write_text("{}")
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
 
 
@@ -91,7 +92,7 @@ def _start(settings: Settings, scratch: Path, options: dict[str, Any]) -> Plan:
     from ray._private.utils import get_num_cpus
 
     # Two at least, so that the demo's two workers also run on one core.
-    machine = NodeGroup(max(2, get_num_cpus()), torch.cuda.device_count())
+    machine = NodeGroup(max(2, int(get_num_cpus())), torch.cuda.device_count())
     plan = capacity.plan(settings, [machine])
     real_home = str(Path.home())
     options["runtime_env"]["env_vars"]["HOME"] = real_home  # for ~/.aws and caches
@@ -111,15 +112,10 @@ def _start(settings: Settings, scratch: Path, options: dict[str, Any]) -> Plan:
 
 
 def _nodes_at_most() -> list[NodeGroup]:
-    """What the autoscaler may start, or the present nodes where there is none."""
+    """What the autoscaler of `ray up` may start, or else the present nodes."""
     import ray
-    from ray._private.state import state
+    import yaml
 
-    def group(resources: Any, count: int) -> NodeGroup:
-        return NodeGroup(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)), count)
-
-    config = state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    autoscaled = [group(each.resources, 10**6 if each.max_count < 0 else each.max_count) for each in groups]
-    present = [group(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
-    return max(autoscaled, present, key=lambda nodes: sum(each.cores * each.count for each in nodes))
+    file = Path.home() / LAUNCHER_CONFIG
+    launched = capacity.launcher_nodes(yaml.safe_load(file.read_text())) if file.exists() else []
+    return launched or [NodeGroup.of(node["Resources"]) for node in ray.nodes() if node["Alive"]]

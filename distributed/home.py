@@ -10,7 +10,9 @@ from photo2strokes.data_shards import storage
 
 def home() -> Path:
     """Never the working directory: under `ray job submit --working-dir` that is a temporary one."""
-    return Path(os.environ.get("PHOTO2STROKES_HOME") or platformdirs.user_data_dir("photo2strokes")).expanduser().resolve()
+    return (
+        Path(os.environ.get("PHOTO2STROKES_HOME") or platformdirs.user_data_dir("photo2strokes")).expanduser().resolve()
+    )
 
 
 def local_store() -> Path:

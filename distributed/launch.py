@@ -49,9 +49,7 @@ def fit(
                 else TorchConfig(backend)
             ),
             scaling_config=ray.train.ScalingConfig(
-                num_workers=settings.workers,
-                use_gpu=on_gpus,
-                resources_per_worker={"CPU": cluster.plan.cores_a_worker},
+                num_workers=settings.workers, use_gpu=on_gpus, resources_per_worker={"CPU": cluster.plan.cores_a_worker}
             ),
             run_config=ray.train.RunConfig(
                 name=run_id,
@@ -116,4 +114,6 @@ class _FileRendezvous(Backend):
 
 def _join_group(backend: str, url: str, timeout: int) -> None:
     context = ray.train.get_context()
-    dist.init_process_group(backend, url, timedelta(seconds=timeout), context.get_world_size(), context.get_world_rank())
+    dist.init_process_group(
+        backend, url, timedelta(seconds=timeout), context.get_world_size(), context.get_world_rank()
+    )

@@ -37,7 +37,11 @@ class Progress:
         is_last = report.done == 1 and report.grid is not None
         if self.bar.disable and (now - self.printed_at >= SECONDS_BETWEEN_LOG_LINES or is_last):
             self.printed_at = now
-            print(tqdm.format_meter(report.done, 1, 0, prefix=", ".join(parts), bar_format=LAYOUT), file=sys.stderr, flush=True)
+            print(
+                tqdm.format_meter(report.done, 1, 0, prefix=", ".join(parts), bar_format=LAYOUT),
+                file=sys.stderr,
+                flush=True,
+            )
 
     def close(self) -> None:
         self.bar.close()

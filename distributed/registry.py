@@ -63,7 +63,9 @@ def _log_pyfunc(run: TrackedRun, model: Model) -> "mlflow.models.model.ModelInfo
     signature = mlflow.models.ModelSignature(
         inputs=types.Schema([types.ColSpec("binary", "image")]),
         outputs=types.Schema([types.ColSpec("string", "svg"), types.ColSpec("string", "strokes")]),
-        params=types.ParamSchema([types.ParamSpec("seed", "long", 0), types.ParamSpec("temperature", "double", TEMPERATURE)]),
+        params=types.ParamSchema(
+            [types.ParamSpec("seed", "long", 0), types.ParamSpec("temperature", "double", TEMPERATURE)]
+        ),
     )
     with tempfile.TemporaryDirectory() as scratch:
         model.save(f"{scratch}/model")

@@ -82,7 +82,9 @@ def _check_pairs(settings: Settings, manifest: Manifest) -> None:
     from photo2strokes.model.recipes import RECIPES
 
     if settings.recipe and RECIPES[settings.recipe].needs_pairs and not manifest.count("train", "links"):
-        raise InputError(f"--recipe {settings.recipe} learns from pairs, and {manifest.url} has none; pack with --pairs")
+        raise InputError(
+            f"--recipe {settings.recipe} learns from pairs, and {manifest.url} has none; pack with --pairs"
+        )
 
 
 def _like_model(settings: Settings, folder: str) -> Settings:
@@ -113,7 +115,11 @@ def _train(ray: cluster.Cluster, manifest: Manifest, run: "TrackedRun") -> Outco
                 run.log(report)
 
             checkpoints = launch.fit(ray, manifest, run.id, _init_folder(settings, run.id), on_report)
-        with mlflow_store.blame("MLflow"), checkpoints.best.as_directory() as best, checkpoints.last.as_directory() as last:
+        with (
+            mlflow_store.blame("MLflow"),
+            checkpoints.best.as_directory() as best,
+            checkpoints.last.as_directory() as last,
+        ):
             run.flush()
             run.log_checkpoint(best, "best")
             run.log_checkpoint(last, "last")

@@ -14,7 +14,15 @@ from photo2strokes.data_shards.errors import InputError, TrainingError
 from photo2strokes.jobs import demo, draw, evaluate, imagine, inspect_data, pack, train
 
 # A file called inspect.py would hide the standard library's from `python jobs/train.py`.
-COMMANDS = {"pack": pack, "inspect": inspect_data, "train": train, "evaluate": evaluate, "draw": draw, "imagine": imagine, "demo": demo}
+COMMANDS = {
+    "pack": pack,
+    "inspect": inspect_data,
+    "train": train,
+    "evaluate": evaluate,
+    "draw": draw,
+    "imagine": imagine,
+    "demo": demo,
+}
 
 
 class _Parser(argparse.ArgumentParser):

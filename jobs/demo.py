@@ -37,7 +37,14 @@ def data_set() -> str:
 
 
 def run(options: argparse.Namespace) -> Result:
-    settings = {"minutes": options.minutes, "workers": 2, "device": "cpu", "size": "small", "name": NAME, "validations": 6}
+    settings = {
+        "minutes": options.minutes,
+        "workers": 2,
+        "device": "cpu",
+        "size": "small",
+        "name": NAME,
+        "validations": 6,
+    }
     Settings.parse(settings)
     data = data_set()
 

@@ -19,7 +19,13 @@ from photo2strokes.jobs.result import Result
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, data = parser.add_argument, os.environ.get("PHOTO2STROKES_DATA")
-    add("--data", metavar="URL", default=data, required=not data, help="a packed data set (default: $PHOTO2STROKES_DATA)")
+    add(
+        "--data",
+        metavar="URL",
+        default=data,
+        required=not data,
+        help="a packed data set (default: $PHOTO2STROKES_DATA)",
+    )
     add("--model", nargs="+", action="extend", default=[], help="models:/ or runs:/ URIs, or folders")
     add("--split", choices=["validation", "test"], default="validation", help="default: %(default)s")
     add("--out", metavar="DIR", required=True, help="gets results.json and report.html")
@@ -49,7 +55,11 @@ def run(options: argparse.Namespace) -> Result:
     labelled = LabelledSet(options.labelled, options.classes) if options.labelled else None
     judges = table.Judges(manifest, Backbone.find(options.backbone), labelled, home() / "judges")
     evaluation = table.evaluate(manifest, options.split, models, judges)
-    results, page, page_url = evaluation.results, report.html(evaluation, models), storage.join(options.out, "report.html")
+    results, page, page_url = (
+        evaluation.results,
+        report.html(evaluation, models),
+        storage.join(options.out, "report.html"),
+    )
     table.FORMAT.write(options.out, results)
     storage.write(page_url, page.encode())
     run_id = evaluation_log.log(results, page)
@@ -62,5 +72,7 @@ def _plain_table(rows: list[dict[str, Any]]) -> str:
 
     shown, width = columns.measured(rows), max(len(row["name"]) for row in rows)
     lines = ["  ".join([" " * width, *(column.heading for column in shown)])]
-    lines += ["  ".join([row["name"].ljust(width), *(c.value(row).rjust(len(c.heading)) for c in shown)]) for row in rows]
+    lines += [
+        "  ".join([row["name"].ljust(width), *(c.value(row).rjust(len(c.heading)) for c in shown)]) for row in rows
+    ]
     return "\n".join(lines)

@@ -30,7 +30,9 @@ def run(options: argparse.Namespace) -> Result:
     elif options.out.lower().endswith(".png") and len(sketches) == 1:
         targets = [options.out]
     else:
-        raise InputError(f"--out {options.out}: name a folder, or a .png file for one sketch ({len(sketches)} were read)")
+        raise InputError(
+            f"--out {options.out}: name a folder, or a .png file for one sketch ({len(sketches)} were read)"
+        )
 
     from photo2strokes.sketcher import BATCH, Sketcher
 

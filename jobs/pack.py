@@ -40,7 +40,11 @@ def run(options: argparse.Namespace) -> Result:
         raise InputError("--qmul brings its own photos, pairs and test split")
     if options.pairs and not options.photos:
         raise InputError("--pairs needs --photos")
-    source = sources.from_qmul(options.qmul) if options.qmul else sources.from_files(options.photos, options.sketches, options.pairs)
+    source = (
+        sources.from_qmul(options.qmul)
+        if options.qmul
+        else sources.from_files(options.photos, options.sketches, options.pairs)
+    )
 
     from photo2strokes.data_shards.pack import Shares, pack
 

@@ -36,7 +36,9 @@ def run(options: argparse.Namespace) -> Result:
         outcome = training.resume(options.resume, given)
     else:
         settings = Settings.parse(given)
-        outcome = training.start(replace(settings, data=settings.data or os.environ.get("PHOTO2STROKES_DATA") or demo.data_set()))
+        outcome = training.start(
+            replace(settings, data=settings.data or os.environ.get("PHOTO2STROKES_DATA") or demo.data_set())
+        )
     speed = f" at {outcome.samples_per_second:.0f} samples/s" if outcome.samples_per_second else ""
     text = (
         f"Run {outcome.run_id} took {outcome.steps} steps{speed}.\n"

@@ -56,7 +56,9 @@ class Model:
         pixels = torch.from_numpy(np.stack([raster.resize(photo, self.config.size.image) for photo in photos]))
         return self._sketches(self.nets.draw, from_pixels(pixels.to(self.nets.device)), seeds, temperature)
 
-    def redraw(self, sketches: Sequence[Sketch], seeds: Sequence[int], temperature: float = TEMPERATURE) -> list[Sketch]:
+    def redraw(
+        self, sketches: Sequence[Sketch], seeds: Sequence[int], temperature: float = TEMPERATURE
+    ) -> list[Sketch]:
         return self._sketches(self.nets.redraw, self._points(sketches), seeds, temperature)
 
     @torch.no_grad()

@@ -78,7 +78,7 @@ class _Run:
         resume_from: str | None,
     ) -> None:
         assert settings.batch and settings.learning_rate, "the settings are not completed"
-        self.settings, self.device, self.observer, self.peak_rate = settings, device, observer, settings.learning_rate
+        self.settings, self.device, self.observer, self.peak_rate = (settings, device, observer, settings.learning_rate)
         rank, workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         share = Share(settings.batch, rank, workers)
         self.position = checkpoint.read_position(resume_from) if resume_from else Position()
@@ -176,5 +176,7 @@ def _first_model(settings: Settings, manifest: Manifest, init_from: str | None) 
         saw_photos = init.config.saw_photos or manifest.has_photos
         return Model(replace(init.config, preprocessing=manifest.preprocessing, saw_photos=saw_photos), init.nets)
     assert settings.recipe and settings.size, "the settings are not completed"
-    config = ModelConfig(settings.recipe, settings.size, SIZES[settings.size], manifest.preprocessing, manifest.has_photos)
+    config = ModelConfig(
+        settings.recipe, settings.size, SIZES[settings.size], manifest.preprocessing, manifest.has_photos
+    )
     return Model.untrained(config, settings.seed)

@@ -1,7 +1,7 @@
 """A model's config.json. Reading it needs no torch, so that a wrong model is refused at once."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any
 
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.preprocessing import Preprocessing
@@ -24,12 +24,13 @@ class ModelConfig:
     """False for a model that learnt from sketches alone, which can only start another run."""
 
     @classmethod
-    def read(cls, folder: str) -> Self:
-        def build(fields: dict[str, Any]) -> Self:
+    def read(cls, folder: str) -> "ModelConfig":
+        def build(fields: dict[str, Any]) -> ModelConfig:
             if fields["recipe"] not in RECIPE_NAMES:
                 raise InputError(f"{folder}: its recipe {fields['recipe']!r} needs a newer photo2strokes")
             size = Size(**fields["size"] | {"channels": tuple(fields["size"]["channels"])})
-            return cls(**fields | {"size": size, "preprocessing": Preprocessing(**fields["preprocessing"])})
+            preprocessing = Preprocessing(**fields["preprocessing"])
+            return cls(fields["recipe"], fields["size_name"], size, preprocessing, fields["saw_photos"])
 
         return FORMAT.read(folder, build)
 

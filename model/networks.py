@@ -17,7 +17,9 @@ class Networks(nn.Module):
         latent, hidden = size.latent, size.hidden
         self.E_I, self.G_I = PhotoEncoder(size), PhotoDecoder(size)
         self.E_S, self.G_S = SketchReader(size, 2 * latent), SketchDecoder(size)
-        self.T_IS, self.T_SI = (dense(latent, hidden, hidden, latent) if translators else nn.Identity() for _ in range(2))
+        self.T_IS, self.T_SI = (
+            dense(latent, hidden, hidden, latent) if translators else nn.Identity() for _ in range(2)
+        )
         self.D_I, self.D_S = PhotoDiscriminator(size), SketchReader(size, 1)
         self.D_IS, self.D_SI = dense(latent, hidden, hidden, 1), dense(latent, hidden, hidden, 1)
 

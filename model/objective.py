@@ -38,8 +38,13 @@ def gan_loss(logits: Tensor, *, called_real: bool) -> Tensor:
     return F.softplus(-logits if called_real else logits).mean()
 
 
+def pull(latents: Tensor, *, towards: Tensor) -> Tensor:
+    """An L1 of Eq. 5. The target is held still, or the cheapest way to meet it is one latent for all inputs."""
+    return F.l1_loss(latents, towards.detach())
+
+
 class Latents:
-    """A batch, and what the terms share: each encoder's moments, z_i, z_s, and their translations."""
+    """A batch, and what the terms share: each encoder's moments, z_i, z_s, their translations, and z_edges."""
 
     def __init__(self, nets: Networks, batch: Mapping[str, Tensor], noise: Noise) -> None:
         self.nets, self.noise, self.sketches = nets, noise, batch["sketches"]
@@ -48,12 +53,14 @@ class Latents:
             self.photos = from_pixels(batch["photos"])
             encodings["photos"] = lambda: nets.E_I(self.photos)
         if "edges" in batch:
-            encodings["edges"] = lambda: nets.E_S(batch["edges"])
+            encodings["edges"] = torch.no_grad()(lambda: nets.E_S(batch["edges"]))
         self.moments: dict[str, Tensor] = dict(zip(encodings, side_by_side(*encodings.values()), strict=True))
         self.z_s = self._sample(self.moments["sketches"])
         if "photos" not in batch:
             return
         self.z_i = self._sample(self.moments["photos"])
+        if "edges" in batch:
+            self.z_edges = self._sample(self.moments["edges"])
         self.z_is: Tensor = nets.T_IS(self.z_i)
         self.z_si: Tensor = nets.T_SI(self.z_s)
         self.z_isi: Tensor = nets.T_SI(self.z_is)
@@ -125,12 +132,7 @@ VAE_PHOTO: Terms = (  # Eq. 1
     Term("photo_kl", "kl", lambda x: kl_divergence(x.moments["photos"])),
 )
 VAE_SKETCH: Terms = (  # Eq. 2, with sketch-rnn's KL
-    Term(
-        "sketch_reconstruction",
-        "reconstruction",
-        lambda x: x.sketch_loss(x.z_s),
-        needs=(),
-    ),
+    Term("sketch_reconstruction", "reconstruction", lambda x: x.sketch_loss(x.z_s), needs=()),
     Term("sketch_kl", "kl", lambda x: kl_divergence(x.moments["sketches"]), needs=()),
 )
 GAN_ON_DATA: Terms = (  # Eq. 3
@@ -142,14 +144,16 @@ GAN_ON_LATENTS: Terms = (  # Eq. 4
     Adversary("gan_photo_latent", "D_SI", real=lambda x: x.z_i, fake=lambda x: x.z_si),
 )
 CYCLE_PLUS: Terms = (  # Eq. 5
-    Term("cycle_edges", "cycle", lambda x: F.l1_loss(x.z_is, mean_of(x.moments["edges"]).detach()), needs=("photos", "edges")),
-    Term("cycle_photo", "cycle", lambda x: F.l1_loss(x.z_isi, x.z_i)),
-    Term("cycle_sketch", "cycle", lambda x: F.l1_loss(x.nets.T_IS(x.z_isi), x.z_is)),
+    Term("cycle_edges", "cycle", lambda x: pull(x.z_is, towards=x.z_edges), needs=("photos", "edges")),
+    Term("cycle_photo", "cycle", lambda x: pull(x.z_isi, towards=x.z_i)),
+    Term("cycle_sketch", "cycle", lambda x: pull(x.nets.T_IS(x.z_isi), towards=x.z_is)),
 )
 
 # The rivals' terms, for which the sketches of a batch must show its photos.
 _PAIRS: tuple[Need, ...] = ("photos", "pairs")
-PIX2SEQ: Terms = (Term("photo_to_sketch", "reconstruction", lambda x: x.sketch_loss(mean_of(x.moments["photos"])), _PAIRS),)
+PIX2SEQ: Terms = (
+    Term("photo_to_sketch", "reconstruction", lambda x: x.sketch_loss(mean_of(x.moments["photos"])), _PAIRS),
+)
 ACROSS_DOMAINS: Terms = (
     Term("photo_to_sketch", "reconstruction", lambda x: x.sketch_loss(x.z_i), _PAIRS),
     Term("sketch_to_photo", "reconstruction", lambda x: x.photo_loss(x.z_s), _PAIRS),

@@ -13,7 +13,7 @@ from photo2strokes.model.sizes import SIZES
 RECIPE_NAMES = ("paper", "paper-no-translator", "paper-no-edge", "paper-no-cycle", "pix2seq", "shortcut-cycle")
 DEFAULT_NAME = "photo2strokes"
 DEFAULT_MODEL = f"models:/{DEFAULT_NAME}@champion"
-TEMPERATURE = 0.2  # of drawing; training draws at 1
+TEMPERATURE = 0.1  # of drawing; training draws at 1
 
 # Batch for each worker, steps and learning rate, where the user gives none.
 _DEFAULTS_BY_SIZE = {"tiny": (8, 200, 3e-3), "small": (16, 6_000, 1e-3), "full": (100, 10_000, 3e-4)}
@@ -111,7 +111,11 @@ def flag(field_name: str) -> str:
 
 def _checked(name: str, rule: _Rule, value: object) -> Any:
     try:
-        if value is not None and not isinstance(value, list | dict) and rule.accepts(result := rule.convert(str(value))):
+        if (
+            value is not None
+            and not isinstance(value, list | dict)
+            and rule.accepts(result := rule.convert(str(value)))
+        ):
             return result
     except ValueError:
         pass

@@ -73,13 +73,14 @@ class SketchDecoder(nn.Module):
         input_weight, hidden_weight, input_bias, hidden_bias = self.lstm.parameters()
         point_weight, latent_weight = input_weight.split([5, latents.shape[1]], 1)
         steps = noise.shape[1]
-        gates = _EveryStep([point_weight, hidden_weight], F.linear(latents, latent_weight, input_bias + hidden_bias), steps)
+        from_latents = F.linear(latents, latent_weight, input_bias + hidden_bias)  # the same at every step
+        gates = _EveryStep([point_weight, hidden_weight], from_latents, steps)
         head = _EveryStep([self.head.weight], self.head.bias.expand(len(latents), -1), steps)
         drawn, finished_B = [], torch.zeros(len(latents), dtype=torch.bool, device=latents.device)
         for step, noise_now in enumerate(noise.transpose(0, 1).contiguous()):
             gates.record(point, hidden)
             point, hidden, cell = _advance(
-                point, hidden, cell, *gates.terms(step), *head.terms(step), noise_now, temperature
+                point, hidden, cell, gates.terms(step), head.terms(step), noise_now, temperature
             )
             head.record(hidden)
             drawn.append(point)
@@ -98,15 +99,13 @@ def _advance(
     point: Tensor,
     hidden: Tensor,
     cell: Tensor,
-    point_weight: Tensor,
-    hidden_weight: Tensor,
-    gate_bias: Tensor,
-    head_weight: Tensor,
-    head_bias: Tensor,
+    gate_terms: tuple[Tensor, ...],
+    head_terms: tuple[Tensor, ...],
     noise: Tensor,
     temperature: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """One step of the LSTM, and a point sampled from its output."""
+    (point_weight, hidden_weight, gate_bias), (head_weight, head_bias) = gate_terms, head_terms
     gates = gate_bias + point @ point_weight.T + hidden @ hidden_weight.T
     write, keep, candidate, show = gates.chunk(4, -1)
     cell = keep.sigmoid() * cell + write.sigmoid() * candidate.tanh()
@@ -124,7 +123,7 @@ class _EveryStep:
     def __init__(self, weights: list[Tensor], bias: Tensor, steps: int) -> None:
         self.inputs: list[list[Tensor]] = []
         self.weights = [weight.detach().contiguous() for weight in weights]
-        self.biases = _CollectGradients.apply(self.inputs, steps, bias.contiguous(), *weights)
+        self.biases = _CollectGradients.apply(self.inputs, steps, bias.contiguous(), *weights)  # type: ignore[no-untyped-call]
 
     def terms(self, step: int) -> tuple[Tensor, ...]:
         return *self.weights, self.biases[step]

@@ -13,7 +13,8 @@ from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Latents, Objective
 
 MAX_GRADIENT_NORM = 1.0
-ADAM_BETAS = (0.9, 0.999)
+# The discriminators learn more slowly and with less momentum, which keeps the latent games from circling.
+ADAM = {"generators": {"betas": (0.9, 0.999), "rate": 1.0}, "discriminators": {"betas": (0.5, 0.999), "rate": 0.25}}
 
 Batch = Mapping[str, Tensor]
 
@@ -32,7 +33,7 @@ class Stepper:
             "discriminators": list(nets.side(discriminators=True).values()),
         }
         self.parameters = [parameter for side in self.sides.values() for parameter in side]
-        self.optimizer = torch.optim.Adam(self.parameters, betas=ADAM_BETAS, fused=True)
+        self.optimizer = torch.optim.Adam([{"params": p, **ADAM[side]} for side, p in self.sides.items()], fused=True)
         self.names: list[str] = []
         """Of the values that `step` returns."""
         self.halted = torch.zeros((), device=nets.device)
@@ -48,7 +49,8 @@ class Stepper:
         norms = [nn.utils.clip_grad_norm_(side, MAX_GRADIENT_NORM) for side in self.sides.values()]
         values = torch.cat([losses, torch.stack(norms)])
         self.halted.masked_fill_(~values.isfinite().all(), 1)
-        self.optimizer.param_groups[0]["lr"] = learning_rate
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["rate"] * learning_rate
         self.optimizer.step()
         return values
 
@@ -63,8 +65,8 @@ class Stepper:
         if dist.is_initialized():
             dist.all_reduce(flat)
         sizes = [parameter.numel() for parameter in self.parameters]
-        *gradients, losses = flat.split([*sizes, len(flat) - sum(sizes)])
-        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+        gradients, losses = flat[: sum(sizes)], flat[sum(sizes) :]
+        for parameter, gradient in zip(self.parameters, gradients.split(sizes), strict=True):
             parameter.grad = gradient.view_as(parameter)
         return losses
 

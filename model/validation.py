@@ -67,7 +67,9 @@ class Validator:
 
     def grid(self, tries: Sequence[Sequence[Sketch]]) -> Pixels:
         """The same photos at every validation, with two drawings of each below."""
-        drawn = [[raster.on_paper(s.strokes, GRID_SIDE) for s in row[:GRID_PHOTOS]] for row in (self.targets, *tries[:2])]
+        drawn = [
+            [raster.on_paper(s.strokes, GRID_SIDE) for s in row[:GRID_PHOTOS]] for row in (self.targets, *tries[:2])
+        ]
         return raster.sheet([self.photos[:GRID_PHOTOS] or drawn[0], *drawn[1:]], GRID_SIDE)
 
     def _alike(self, sketches: Sequence[Sketch]) -> list[Sketch]:
@@ -92,7 +94,7 @@ class Validator:
         """exp(−‖d‖), where d holds each statistic's Wasserstein distance to people's, in their deviations."""
         quantiles = np.linspace(0.025, 0.975, 20)
         gaps = np.quantile(_stroke_statistics(drawings), quantiles, 0) - np.quantile(self.people, quantiles, 0)
-        return float(np.exp(-np.linalg.norm(np.abs(gaps).mean(0) / np.maximum(self.people.std(0), 0.05)) / 2))
+        return float(np.exp(-np.linalg.norm(np.abs(gaps).mean(0) / np.maximum(self.people.std(0), 0.05))))
 
 
 def _ink_and_distance(sketches: Sequence[Sketch]) -> tuple[np.ndarray, np.ndarray]:

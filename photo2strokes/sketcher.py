@@ -43,7 +43,9 @@ class Sketcher:
         sketches: list[Sketch] = []
         for start in range(0, len(photos), BATCH):
             batch = [self.read(photo) for photo in photos[start : start + BATCH]]
-            sketches += map(Photo.overlay, batch, self.model.draw([p.pixels for p in batch], [seed] * len(batch), temperature))
+            sketches += map(
+                Photo.overlay, batch, self.model.draw([p.pixels for p in batch], [seed] * len(batch), temperature)
+            )
         return sketches
 
     def imagine(self, sketch: Sketch) -> Image.Image:

@@ -8,7 +8,8 @@ import torch
 from photo2strokes.data_shards import sources, synthetic
 from photo2strokes.data_shards.pack import Shares, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from tests.helpers import train_locally
+from photo2strokes.model.evaluation.resnet import Backbone
+from tests.helpers import SHARED_DATA, train_locally
 
 # No test may reach the user's own cluster, store or buckets, or a cloud's metadata address.
 for name in list(os.environ):
@@ -56,3 +57,14 @@ def trained(data, tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("model"))
     train_locally(data, steps=80)[0].save(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def chairs(tmp_path_factory):
+    source = sources.from_qmul(str(SHARED_DATA / "ChairV2"))
+    return pack(source, str(tmp_path_factory.mktemp("chairs")), Preprocessing(), Shares())[0]
+
+
+@pytest.fixture(scope="session")
+def backbone():
+    return Backbone.find(None)

@@ -111,7 +111,11 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_is_named(data, device, monk
 def test_sketches_alone_train_only_their_vae_and_can_start_a_run_with_photos(sketches_only, data, device, tmp_path):
     model, _ = train_locally(sketches_only, device, steps=3)
     untrained = new_networks()
-    changed = {n for n, net in model.nets.named_children() if not torch.equal(flat(net.parameters()), flat(getattr(untrained, n).parameters()))}
+    changed = {
+        n
+        for n, net in model.nets.named_children()
+        if not torch.equal(flat(net.parameters()), flat(getattr(untrained, n).parameters()))
+    }
     assert changed == {"E_S", "G_S"}
     assert not model.config.saw_photos
     model.save(str(tmp_path))

@@ -14,7 +14,9 @@ from tests.helpers import CPU, batch_of, flat, new_networks, relative_error
 def test_the_reader_is_a_bidirectional_lstm_over_each_sketchs_own_points(data):
     reader, points = new_networks().E_S, batch_of(data, 8)["sketches"]
     plain = nn.LSTM(5, 24, batch_first=True, bidirectional=True)
-    plain.load_state_dict(reader.onward.state_dict() | {f"{k}_reverse": v for k, v in reader.backward.state_dict().items()})
+    plain.load_state_dict(
+        reader.onward.state_dict() | {f"{k}_reverse": v for k, v in reader.backward.state_dict().items()}
+    )
     lengths = (points[..., 4] == 0).sum(1)
     assert len(lengths.unique()) > 1
     _, (states, _) = plain(pack_padded_sequence(points, lengths, batch_first=True, enforce_sorted=False))
@@ -42,7 +44,9 @@ def test_the_drawing_loop_has_the_points_and_gradients_of_a_plain_one():
 
     torch.testing.assert_close(ours, plain)
     # Only the last point is judged, so all that earlier steps receive comes back through the loop.
-    expected, found = (torch.autograd.grad(p[:, -1].sin().sum(), [latents, *decoder.parameters()]) for p in (plain, ours))
+    expected, found = (
+        torch.autograd.grad(p[:, -1].sin().sum(), [latents, *decoder.parameters()]) for p in (plain, ours)
+    )
     assert relative_error(flat(found), flat(expected)) < 1e-10
 
 

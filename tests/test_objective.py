@@ -37,7 +37,9 @@ def forward(data, device):
 def test_the_mixtures_density_is_that_of_torch_distributions():
     torch.manual_seed(0)
     outputs, offsets = torch.randn(4, 9, 3 + 6 * 5).double(), torch.randn(4, 9, 2).double()
-    torch.testing.assert_close(Mixture.from_output(outputs).log_density(offsets), reference_mixture(outputs).log_prob(offsets))
+    torch.testing.assert_close(
+        Mixture.from_output(outputs).log_density(offsets), reference_mixture(outputs).log_prob(offsets)
+    )
 
 
 @pytest.mark.parametrize("temperature", [1.0, 0.4])
@@ -57,7 +59,11 @@ def test_latents_are_the_encoders_gaussians_sampled(forward, device):
     nets, batch, latents, _ = forward
     noise = Noise(COUNT, slice(None), device).seed(1)
     photos = batch["photos"].permute(0, 3, 1, 2) / 255 * 2 - 1
-    for ours, moments in [(latents.z_s, nets.E_S(batch["sketches"])), (latents.z_i, nets.E_I(photos))]:
+    for ours, moments in [
+        (latents.z_s, nets.E_S(batch["sketches"])),
+        (latents.z_i, nets.E_I(photos)),
+        (latents.z_edges, nets.E_S(batch["edges"])),
+    ]:
         mean, log_variance = moments.chunk(2, 1)
         torch.testing.assert_close(ours, mean + log_variance.exp().sqrt() * noise.normal(16), atol=2e-3, rtol=0)
 
@@ -99,10 +105,10 @@ def test_eq_3_and_4_are_the_usual_gan_losses(forward, device):
 
 
 def test_eq_5_goes_to_the_sketch_latent_and_back_and_there_again(forward):
-    nets, batch, x, losses = forward
+    nets, _, x, losses = forward
     there = nets.T_IS(x.z_i)
     back = nets.T_SI(there)
-    assert_equal(losses["cycle_edges"], (there - nets.E_S(batch["edges"])[:, :16]).abs().mean())
+    assert_equal(losses["cycle_edges"], (there - x.z_edges).abs().mean())
     assert_equal(losses["cycle_photo"], (x.z_i - back).abs().mean())
     assert_equal(losses["cycle_sketch"], (there - nets.T_IS(back)).abs().mean())
 

@@ -36,7 +36,9 @@ def edge_trace(photo: Pixels) -> Sketch:
             unvisited[x, y] = False
             one_way, other_way = follow(x, y), follow(x, y)
             strokes.append([*reversed(other_way), (x, y), *one_way])
-    return Sketch(tuple((np.array(s, np.float32) - 1) / TRACE_SIDE for s in strokes if len(s) >= TRACE_SHORTEST))
+    return Sketch(
+        tuple(np.asarray((np.array(s) - 1) / TRACE_SIDE, np.float32) for s in strokes if len(s) >= TRACE_SHORTEST)
+    )
 
 
 def edge_distance(sketch: Sketch, photo: Pixels) -> float:

@@ -85,7 +85,10 @@ def _label(name: str, facts: Mapping[str, Any]) -> str:
 def _scores(rows: list[dict[str, Any]]) -> str:
     shown = columns.measured(rows)
     body = (
-        [f"<th>{_label(row['name'], row)}</th>", *(f"<td>{c.value(row)}<small>{c.interval(row)}</small></td>" for c in shown)]
+        [
+            f"<th>{_label(row['name'], row)}</th>",
+            *(f"<td>{c.value(row)}<small>{c.interval(row)}</small></td>" for c in shown),
+        ]
         for row in rows
     )
     return _table(["", *(column.heading for column in shown)], body)
@@ -108,18 +111,21 @@ def _plot(rows: list[dict[str, Any]]) -> str:
         for row in shown:
             x, y = row["kid"], upward.factor * row[upward.key]
             points += axes.plot(x, y, "o")
-            axes.hlines(y, *row["intervals"]["kid"], points[-1].get_color())
-            axes.vlines(x, *(upward.factor * np.array(row["intervals"][upward.key])), points[-1].get_color())
+            across, up = row["intervals"]["kid"], upward.factor * np.array(row["intervals"][upward.key])
+            axes.plot(across, [y, y], [x, x], up, color=points[-1].get_color(), linewidth=1)
         axes.set(xlabel="KID to people's sketches (further left is more human)", ylabel=upward.heading)
         axes.spines[["top", "right"]].set_visible(False)
         figure.legend(points, [row["name"][-40:] for row in shown], loc="outside right upper", frameon=False)
-        figure.savefig(picture := io.StringIO(), format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    return f"<h2>Truth to the photo, against likeness</h2><figure><svg{picture.getvalue().partition('<svg')[2]}</figure>"
+        figure.savefig(
+            picture := io.StringIO(), format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+    without_prolog = "<svg" + picture.getvalue().partition("<svg")[2]
+    return f"<h2>Truth to the photo, against likeness</h2><figure>{without_prolog}</figure>"
 
 
 def _drawings(evaluation: Evaluation) -> str:
     def first_of(entry: Entry, photo: int) -> str:
-        own = [] if entry.owners is None else np.flatnonzero(entry.owners == photo)
+        own = np.flatnonzero(entry.owners == photo)
         return _animated(entry.sketches[own[0]]) if len(own) else "<td></td>"
 
     entries = [entry for entry in evaluation.entries if entry.owners is not None]

@@ -48,7 +48,11 @@ def _fit(network: ResNet, manifest: Manifest) -> None:
     pairs = shards.read_pairs(manifest, "train", SIDE)
     photos, sketches = canvas.photo_tensor(pairs.photos, SIDE), canvas.render(pairs.sketches, SIDE)
     sketches_of = [np.flatnonzero(pairs.owners == photo) for photo in np.unique(pairs.owners)]
-    random, count, device = np.random.default_rng(fitting.SEED), min(PHOTOS_A_STEP, len(sketches_of)), fitting.best_device()
+    random, count, device = (
+        np.random.default_rng(fitting.SEED),
+        min(PHOTOS_A_STEP, len(sketches_of)),
+        fitting.best_device(),
+    )
 
     def loss(step: int) -> Tensor:
         """The triplet loss in its N-pair form: each sketch against its photo and all the others at once."""

@@ -26,7 +26,15 @@ FORMAT = Format("evaluation", 1, "results.json")
 PEOPLE, TRACE = "people", "edge-trace"
 TRIES, RESAMPLES = 3, 1000
 MAX_PHOTOS, MAX_SKETCHES = 1000, 4000
-MEASURES = ("retrieval_at_1", "retrieval_at_10", "recognition_at_1", "recognition_at_10", "kid", "edge_distance", "retraced")
+MEASURES = (
+    "retrieval_at_1",
+    "retrieval_at_10",
+    "recognition_at_1",
+    "recognition_at_10",
+    "kid",
+    "edge_distance",
+    "retraced",
+)
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,9 @@ class Judges:
         else:
             self.left_out["recognition"] = "no labelled sketch set was given (--labelled and --classes)"
         if manifest.count("train", "sketches") >= 2:
-            self.likeness = LikenessJudge(list(islice(shards.read_sketches(manifest, "train"), MAX_REFERENCE)), backbone)
+            self.likeness = LikenessJudge(
+                list(islice(shards.read_sketches(manifest, "train"), MAX_REFERENCE)), backbone
+            )
         else:
             self.left_out["likeness"] = "the training split has fewer than two sketches to compare with"
 
@@ -90,7 +100,9 @@ class Judges:
         weights = _resampled(groups)
         each: dict[str, Any] = {"retraced": [geometry.retraced_share(sketch) for sketch in alike]}
         if entry.owners is not None:
-            each["edge_distance"] = [geometry.edge_distance(s, photos[n]) for s, n in zip(alike, entry.owners, strict=True)]
+            each["edge_distance"] = [
+                geometry.edge_distance(s, photos[n]) for s, n in zip(alike, entry.owners, strict=True)
+            ]
             if self.retrieval:
                 each |= _hits("retrieval", self.retrieval.ranks(entry.sketches, entry.owners.tolist(), photos))
         if self.recognition:
@@ -99,7 +111,7 @@ class Judges:
         if self.likeness and len(set(groups)) > 1:
             estimates["kid"] = self.likeness.kid(entry.sketches, groups, weights)
         for name, values in estimates.items():
-            row[name], row["intervals"][name] = float(values[0]), np.nanpercentile(values[1:], [2.5, 97.5]).tolist()
+            row[name], row["intervals"][name] = (float(values[0]), np.nanpercentile(values[1:], [2.5, 97.5]).tolist())
         row["median_strokes"] = float(np.median([len(sketch.strokes) for sketch in alike]))
         row["median_points"] = float(np.median([sketch.point_count for sketch in alike]))
         return row
@@ -108,7 +120,9 @@ class Judges:
 def check_split(manifest: Manifest, split: str) -> None:
     count = manifest.count(split, "photos")
     if not 2 <= count <= MAX_PHOTOS:
-        raise InputError(f"{manifest.url}: its {split} split has {count} photos, and 2 to {MAX_PHOTOS} can be evaluated")
+        raise InputError(
+            f"{manifest.url}: its {split} split has {count} photos, and 2 to {MAX_PHOTOS} can be evaluated"
+        )
 
 
 def evaluate(manifest: Manifest, split: str, models: Mapping[str, Model], judges: Judges) -> Evaluation:

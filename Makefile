@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint table constraints
+
+demo: $(INSTALLED)
+	$(BIN)/photo2strokes demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+# mypy and the import linter cannot follow the namespace's mapping, so they read an installed-style copy.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/lint
+	$(BIN)/python -c "import pathlib, photo2strokes.distributed.source_code as s; s.copy_to(pathlib.Path('build/lint'))"
+	cp benchmarks/table.py benchmarks/train_speed.py build/lint
+	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
+	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+# The paper's comparison; see docs/results.md. Run it again to go on after an interruption.
+QMUL ?= ../shared/data/ChairV2
+LABELLED ?= ../shared/data/quickdraw
+CLASSES ?= chair couch bench
+SIZE ?= small
+table: $(INSTALLED)
+	$(BIN)/python benchmarks/table.py --qmul "$(QMUL)" --labelled "$(LABELLED)" --classes $(CLASSES) \
+		--size $(SIZE) $(if $(STEPS),--steps $(STEPS)) $(if $(NAME),--name $(NAME))
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
+
+# After upgrading packages in .venv and passing the tests.
+constraints:
+	{ echo "# The versions that the tests ran with. Written by 'make constraints'."; \
+	  $(BIN)/pip freeze --all --exclude-editable | sed 's/+.*//' | grep -vE '^(nvidia|cuda|triton|pip=)'; } > constraints.txt

@@ -1,0 +1,126 @@
+"""The paper's Table I: trains all six recipes alike, judges them, and prints them beside the paper's.
+
+A finished run of the same name, data and settings is reused, and an unfinished one is resumed.
+Give another --name to train anew, as after a change to the code.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from itertools import permutations
+from pathlib import Path
+from typing import Any
+
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.distributed import mlflow_store
+from photo2strokes.distributed.home import home
+from photo2strokes.distributed.tracking import DATA_HASH
+from photo2strokes.model.evaluation.columns import measured
+from photo2strokes.model.settings import Settings
+
+COMPARED = ("recognition_at_1", "recognition_at_10", "retrieval_at_1", "retrieval_at_10")
+# In percent on ShoeV2, in the order of COMPARED.
+PUBLISHED = {
+    "people": (78.02, 94.98, 9.73, 44.74),
+    "shortcut-cycle": (59.78, 89.71, 2.98, 17.43),
+    "pix2seq": (31.61, 65.41, 2.04, 11.77),
+    "paper-no-translator": (83.45, 94.69, 0.63, 5.02),
+    "paper-no-edge": (62.39, 82.98, 0.78, 6.91),
+    "paper-no-cycle": (85.53, 95.92, 1.26, 8.63),
+    "paper": (65.84, 85.68, 2.51, 17.27),
+}
+Row = dict[str, Any]
+
+
+def photo2strokes(*arguments: object) -> dict[str, Any]:
+    command = [sys.executable, "-m", "photo2strokes", *map(str, arguments), "--json"]
+    finished = subprocess.run(command, stdout=subprocess.PIPE)
+    if not finished.stdout:
+        sys.exit(finished.returncode)
+    facts: dict[str, Any] = json.loads(finished.stdout)
+    return facts
+
+
+def trained(settings: Settings, manifest: Manifest) -> str:
+    """The URI of a model with these settings."""
+    client = mlflow_store.activate()
+    usual = settings.completed("cpu", 1).public()
+    wanted = {name: str(value) for name, value in usual.items() if name not in ("data", "device", "workers", "batch")}
+    wanted[DATA_HASH] = manifest.hash
+    experiment = client.get_experiment_by_name(settings.name)
+    for run in client.search_runs([experiment.experiment_id]) if experiment else []:
+        if wanted.items() <= run.data.params.items():
+            if run.info.status != "FINISHED":
+                return str(photo2strokes("train", "--resume", run.info.run_id)["model_uri"])
+            (version, *_) = client.search_model_versions(f"run_id = '{run.info.run_id}'")
+            return f"models:/{version.name}/{version.version}"
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.public().items()]
+    return str(photo2strokes("train", *flags)["model_uri"])
+
+
+def markdown(head: list[str], body: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, ["---"] * len(head), *body])
+
+
+def scores(rows: dict[str, Row]) -> str:
+    columns = measured(list(rows.values()))
+    body = [
+        [name, *(c.value(row) + (f" ({c.interval(row)})" if c.key in (*COMPARED, "kid") else "") for c in columns)]
+        for name, row in rows.items()
+    ]
+    return markdown(["", *(column.heading for column in columns)], body)
+
+
+def ratios(rows: dict[str, Row]) -> str:
+    def cell(name: str, place: int) -> str:
+        ours, people = (rows[row][COMPARED[place]] for row in (name, "people"))
+        here = f"{ours / people:.2f}" if people else "–"
+        return f"{here} / {PUBLISHED[name][place] / PUBLISHED['people'][place]:.2f}"
+
+    head = ["× people: here / published", *(key.replace("_at_", " @").capitalize() for key in COMPARED)]
+    return markdown(head, [[name, *(cell(name, p) for p in range(4))] for name in PUBLISHED if name != "people"])
+
+
+def rankings(rows: dict[str, Row]) -> list[str]:
+    """Only where the two intervals do not overlap."""
+    return [
+        f"{key}: {above} > {below}, {'as' if PUBLISHED[above][place] > PUBLISHED[below][place] else 'NOT as'} published"
+        for place, key in enumerate(COMPARED)
+        for above, below in permutations(list(PUBLISHED)[1:], 2)
+        if rows[above]["intervals"][key][0] > rows[below]["intervals"][key][1]
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--qmul", required=True, type=Path)
+    parser.add_argument("--labelled", required=True)
+    parser.add_argument("--classes", required=True, nargs="+")
+    parser.add_argument("--size", default="small")
+    parser.add_argument("--steps")
+    parser.add_argument("--name", default="table")
+    options = parser.parse_args()
+    folder = home() / options.name / options.qmul.resolve().name
+    data = photo2strokes("pack", "--qmul", options.qmul, "--out", folder / "data", "--overwrite")["url"]
+    judging = ["--data", data, "--labelled", options.labelled, "--classes", *options.classes]
+    # Fixes the judges before any model exists, and finds a mistake in their flags before hours of training.
+    photo2strokes("evaluate", *judging, "--split", "validation", "--out", folder / "controls")
+    models = [
+        trained(
+            Settings(data=data, recipe=recipe, size=options.size, steps=options.steps, name=f"{options.name}-{recipe}"),
+            Manifest.read(data),
+        )
+        for recipe in reversed(list(PUBLISHED)[1:])
+    ]
+    results = photo2strokes("evaluate", *judging, "--split", "test", "--out", folder / options.size, "--model", *models)
+    rows = {row.get("recipe", row["name"]): row for row in results["rows"]}
+    print(scores(rows), ratios(rows), "\n".join(rankings(rows)), f"Report: {results['report']}", sep="\n\n")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InputError as error:
+        sys.exit(f"table: {error}")

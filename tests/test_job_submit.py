@@ -1,0 +1,70 @@
+"""`ray job submit` to a head that was started by hand, as the docs describe."""
+
+import re
+import shutil
+import socket
+from types import SimpleNamespace
+
+import pytest
+
+from photo2strokes.distributed import cluster, source_code
+from photo2strokes.distributed.mlflow_store import mlflow
+from tests.helpers import ROOT
+from tests.processes import Started
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def head(tmp_path_factory, data):
+    folder, dashboard = tmp_path_factory.mktemp("head"), free_port()
+    environment = cluster.private_environment() | cluster.private_home(folder)
+    environment |= {
+        "PHOTO2STROKES_HOME": str(folder),
+        "PHOTO2STROKES_DATA": data.url,
+        "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
+    }
+    ports = f"--port {free_port()} --dashboard-port {dashboard} --dashboard-agent-listen-port {free_port()}"
+    start = f"ray start --head --block --num-cpus 2 --num-gpus 0 --object-store-memory {2**28} {ports}"
+    with Started(start.split(), folder, environment) as node:
+        node.wait_for(lambda: "Ray runtime started" in node.out + node.err)
+        yield SimpleNamespace(folder=folder, run=lambda line, cwd=ROOT: Started(line.split(), folder, environment, cwd))
+        node.process.terminate()
+        node.wait_until(lambda: node.process.poll() is not None)
+
+
+def run_of(head, job):
+    return mlflow.MlflowClient(f"sqlite:///{head.folder}/mlflow.db").get_run(re.search(r"Run (\w+):", job.out)[1])
+
+
+def test_the_bare_command_trains_with_what_the_cluster_has(head, data):
+    with head.run("ray job submit -- python jobs/train.py") as job:
+        job.wait_for(lambda: "samples/s" in job.out)
+        with head.run(f"ray job stop {re.search(r'raysubmit_[0-9A-Za-z]+', job.out)[0]}") as stop:
+            stop.finish()
+    run = run_of(head, job)
+    assert {"data": data.url, "recipe": "paper", "size": "small", "workers": "2"}.items() <= run.data.params.items()
+    assert run.data.tags["code"] == source_code.fingerprint()
+
+
+def test_driver_and_workers_run_the_working_dir_and_not_the_installed_copy(head, tmp_path):
+    for folder in ("photo2strokes", "data_shards", "model", "distributed", "jobs"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    objective = tmp_path / "model" / "objective.py"
+    objective.write_text(objective.read_text().replace('"cycle_photo"', '"renamed_in_the_copy"'))
+    with head.run(
+        "ray job submit --working-dir . -- python jobs/train.py --size tiny --steps 10 --validations 1", tmp_path
+    ) as job:
+        assert "Registered models:/photo2strokes/1" in job.finish().out
+    run = run_of(head, job)
+    assert "loss/renamed_in_the_copy" in run.data.metrics
+    assert run.data.tags["code"] != source_code.fingerprint()
+
+
+def test_more_workers_than_the_cluster_has_fail_the_job(head):
+    with head.run("ray job submit -- python jobs/train.py --workers 3") as job:
+        assert "error: --workers 3: each needs a CPU core, and the cluster can have at most 2" in job.finish(1).out

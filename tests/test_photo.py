@@ -1,0 +1,116 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from photo2strokes.data_shards import photo as photo_module
+from photo2strokes.data_shards import raster, shards, synthetic
+from photo2strokes.data_shards.edges import vectorise_edges
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.photo import read_photo
+from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.sketch import Sketch
+from tests.helpers import needs_chairs
+
+USUAL = Preprocessing(image_size=128)
+
+
+def saved(image, format, **options):
+    image.save(buffer := io.BytesIO(), format, **options)
+    return buffer.getvalue()
+
+
+def sideways(image):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return saved(image.rotate(90, expand=True), "JPEG", quality=95, exif=exif)
+
+
+def black_behind_alpha(image):
+    grey = np.asarray(image)
+    return saved(Image.fromarray(np.dstack([grey * (grey < 255), 255 * (grey < 255).astype(np.uint8)])), "PNG")
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        sideways,
+        black_behind_alpha,
+        lambda image: saved(image.convert("CMYK"), "JPEG", quality=95),
+        lambda image: saved(image.convert("P"), "PNG"),
+        lambda image: saved(Image.fromarray(np.asarray(image).astype(np.uint16) * 257), "PNG"),
+        lambda image: saved(image, "WEBP", lossless=True),
+        lambda image: saved(image.resize((2304, 2304), Image.Resampling.NEAREST), "TIFF"),
+    ],
+)
+def test_a_picture_reads_the_same_however_it_was_saved(save):
+    image = Image.fromarray(synthetic.photo(np.random.default_rng(1))).convert("L")
+    difference = read_photo(save(image), USUAL).pixels.astype(int) - read_photo(image, USUAL).pixels
+    assert np.abs(difference).mean() < 3
+
+
+@pytest.mark.parametrize(("ground", "scale"), [(255, 1), (150, 1), (255, 4)])
+def test_the_object_is_centred_and_strokes_go_back_onto_it(ground, scale):
+    pixels = np.full((300 * scale, 500 * scale, 3), ground, np.uint8)
+    pixels[40 * scale : 140 * scale, 280 * scale : 480 * scale] = 20
+    pixels[5, 5] = 0  # dust
+    photo = read_photo(pixels, USUAL)
+    ys, xs = np.nonzero(photo.pixels[..., 0] < 80)
+    np.testing.assert_allclose([xs.min(), xs.max(), ys.min(), ys.max()], [9, 118, 36, 91], atol=1)
+    overlaid = photo.overlay(Sketch.from_strokes([[(0.07, 0.285), (0.93, 0.715)]]))
+    np.testing.assert_allclose(overlaid.strokes[0] / scale, [(280, 40), (480, 140)], atol=1.5)
+    assert overlaid.size == (500 * scale, 300 * scale)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "not an image"),
+        (saved(Image.effect_noise((200, 200), 50), "PNG")[:3000], "truncated"),
+        (saved(Image.new("RGB", (50, 50), "white"), "PNG"), "no object"),
+        (saved(Image.new("1", (9000, 9000)), "PNG"), f"over {photo_module.MAX_PIXELS // 10**6} megapixels"),
+    ],
+    ids=["empty", "cut", "blank", "huge"],
+)
+def test_a_bad_photo_is_named_with_its_cause(content, cause, tmp_path):
+    (tmp_path / "bad.png").write_bytes(content)
+    with pytest.raises(InputError, match=f"bad.png: .*{cause}"):
+        read_photo(tmp_path / "bad.png", USUAL)
+
+
+def test_edges_follow_the_outline_and_the_inner_line_once_each():
+    pixels = np.full((128, 128, 3), 255, np.uint8)
+    pixels[20:108, 30:98], pixels[64:108, 30:98] = 170, 40
+    edges = vectorise_edges(pixels, USUAL)
+    expected = Sketch.from_strokes([[(30, 20), (98, 20), (98, 108), (30, 108), (30, 20)], [(30, 64), (98, 64)]])
+    ours, theirs = (raster.ink(s, 128) > 100 for s in (edges.strokes, [s / 128 for s in expected.strokes]))
+    assert max(raster.distance_to(theirs)[ours].max(), raster.distance_to(ours)[theirs].max()) < 3
+    assert edges.ink_length == pytest.approx(expected.ink_length / 128, rel=0.06)
+    assert len(edges.strokes) == 2
+
+
+def test_texture_neither_passes_the_budget_nor_crowds_out_the_outline():
+    pixels = np.full((128, 128, 3), 255, np.uint8)
+    pixels[10:118, 10:118] = np.kron(np.random.default_rng(0).integers(0, 2, (27, 27, 1)) * 200, np.ones((4, 4, 3)))
+    edges = vectorise_edges(pixels, Preprocessing(128, max_points=48))
+    assert edges.point_count <= 48
+    away = raster.distance_to(raster.ink(edges.strokes, 128) > 100)
+    assert away[[10, 117], 20:108].max() < 4
+
+
+@needs_chairs
+def test_chairs_edges_have_the_scale_and_budget_of_peoples_sketches(chairs):
+    edges, people = (
+        [p.edges for p in shards.read_photos(chairs, "train")],
+        list(shards.read_sketches(chairs, "train")),
+    )
+    for measure in (
+        lambda s: s.point_count,
+        lambda s: s.ink_length,
+        lambda s: len(s.strokes),
+        lambda s: np.ptp(s.rows()[:, :2], axis=0).max(),
+    ):
+        assert np.median([measure(s) for s in edges]) == pytest.approx(
+            np.median([measure(s) for s in people]), rel=0.35
+        )

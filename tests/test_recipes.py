@@ -1,0 +1,57 @@
+import pytest
+import torch
+
+from photo2strokes.model.noise import Noise
+from photo2strokes.model.objective import Latents, sketch_likelihood_loss
+from photo2strokes.model.recipes import RECIPES
+from tests.helpers import CPU, WEIGHTS, batch_of, flat, new_networks, train_locally
+
+CODERS = {"E_I", "G_I", "E_S", "G_S"}
+ALL_TEN = CODERS | {"T_IS", "T_SI", "D_I", "D_S", "D_IS", "D_SI"}
+
+
+def names(recipe):
+    return {term.name for term in RECIPES[recipe].terms}
+
+
+def test_each_ablation_lacks_what_its_name_says():
+    assert names("paper") - names("paper-no-edge") == {"cycle_edges"}
+    assert names("paper") - names("paper-no-cycle") == {"cycle_edges", "cycle_photo", "cycle_sketch"}
+    assert names("paper-no-translator") == {"photo_reconstruction", "photo_kl", "sketch_reconstruction", "sketch_kl"}
+    assert names("shortcut-cycle") - names("paper-no-translator") == {"photo_to_sketch", "sketch_to_photo"}
+    assert {name for name, recipe in RECIPES.items() if recipe.needs_pairs} == {"pix2seq", "shortcut-cycle"}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "expected"),
+    [
+        ("paper-no-translator", CODERS),
+        ("paper-no-edge", ALL_TEN),
+        ("paper-no-cycle", ALL_TEN),
+        ("pix2seq", {"E_I", "G_S"}),
+        ("shortcut-cycle", CODERS),
+    ],
+)
+def test_each_recipe_trains_its_own_networks(recipe, expected, data, device):
+    model, _ = train_locally(data, device, steps=3, recipe=recipe)
+    before = dict(new_networks(recipe=recipe).named_parameters())
+    changed = {
+        name.split(".")[0]
+        for name, p in model.nets.named_parameters()
+        if not torch.equal(flat([p]), flat([before[name]]))
+    }
+    assert changed == expected
+
+
+def test_the_rivals_terms_cross_from_one_domain_to_the_other(data):
+    nets, batch = new_networks(recipe="pix2seq"), batch_of(data, 4)
+    x, sketches = Latents(nets, batch, Noise(4, slice(None), CPU).seed(0)), batch["sketches"]
+    pix2seq, shortcut = (
+        RECIPES[name].objective(WEIGHTS, has_photos=True).losses(x) for name in ("pix2seq", "shortcut-cycle")
+    )
+    without_noise = nets.E_I(x.photos)[:, :16]
+    torch.testing.assert_close(
+        pix2seq["generators"], 2.0 * sketch_likelihood_loss(nets.G_S(without_noise, sketches), sketches)
+    )
+    torch.testing.assert_close(shortcut["photo_to_sketch"], sketch_likelihood_loss(nets.G_S(x.z_i, sketches), sketches))
+    torch.testing.assert_close(shortcut["sketch_to_photo"], (nets.G_I(x.z_s) - x.photos).abs().mean())

@@ -1,0 +1,35 @@
+"""Who holds the champion alias, in a real MLflow store."""
+
+import pytest
+
+from photo2strokes.distributed import registry
+from photo2strokes.distributed.mlflow_store import mlflow
+from photo2strokes.distributed.tracking import TrackedRun
+from photo2strokes.model.settings import Settings
+from tests.helpers import train_locally
+
+
+@pytest.fixture(autouse=True)
+def forget_the_store():
+    yield
+    mlflow.set_tracking_uri(None)
+
+
+def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, sketches_only, trained, tmp_path):
+    weak, blind = str(tmp_path / "weak"), str(tmp_path / "blind")
+    train_locally(data, steps=1)[0].save(weak)
+    train_locally(sketches_only, steps=150)[0].save(blind)
+    champions = []
+    for folder, manifest in [
+        (blind, sketches_only),
+        (weak, data),
+        (blind, sketches_only),
+        (trained, data),
+        (weak, data),
+        (trained, data),
+    ]:
+        run = TrackedRun.create(Settings(storage=str(tmp_path), name="x"), manifest, "code")
+        registry.register(run, folder, "x", manifest)
+        champions.append(int(run.client.get_model_version_by_alias("x", "champion").version))
+    # The first wins unopposed; one that saw photos beats one that did not; a tie leaves the alias alone.
+    assert champions == [1, 2, 2, 4, 4, 4]

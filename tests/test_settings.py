@@ -1,0 +1,112 @@
+import copy
+
+import pytest
+import yaml
+
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.distributed import capacity
+from photo2strokes.distributed.capacity import NodeGroup
+from photo2strokes.jobs import cli, train
+from photo2strokes.model.recipes import RECIPES
+from photo2strokes.model.settings import RECIPE_NAMES, Settings
+from tests.helpers import ROOT, assert_refused, command
+
+
+def given(*flags):
+    return Settings.parse(train._given_settings(cli.parser().parse_args(["train", *map(str, flags)])))
+
+
+def test_flags_win_over_a_config_as_people_save_it(tmp_path):
+    text = "\ufeff# mine\r\nlearning-rate: 1e-4\r\n\r\nlambda: 5\r\nname: 007\r\nsteps: 9\r\nseed: 2\r\ninit:\r\n"
+    (tmp_path / "c.yaml").write_bytes(text.encode())
+    expected = Settings(learning_rate=0.0001, lambda_=5.0, name="007", minutes=2.0, seed=3)
+    assert given("--config", tmp_path / "c.yaml", "--minutes", 2, "--seed", 3) == expected
+
+
+def test_settings_come_back_from_their_text():
+    settings = Settings(alpha=0, gamma=1 / 3).completed("cpu", 2)
+    assert Settings.parse({name: str(value) for name, value in settings.public().items()}) == settings
+
+
+def test_every_recipe_can_be_asked_for():
+    assert tuple(RECIPES) == RECIPE_NAMES
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--steps 0", "--steps must be a whole number"),
+        ("--batch 2.5", "--batch must be a whole number"),
+        ("--alpha nan", "--alpha must be a number"),
+        ("--lambda -1", "--lambda must be a number"),
+        ("--size huge", "one of tiny, small, full"),
+        ("--name a/b", "--name must be"),
+        ("--steps 5 --minutes 1", "not both"),
+        ("--batch 1 --workers 2", "too few for 2 workers"),
+        ("--step 5", "--step"),
+        ("--config gone.yaml", "gone.yaml: no such file"),
+        ("--data gone", "gone is not a data set: no such folder"),
+        ("--data .", "has no manifest.json"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_anything_is_made(flags, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert_refused(command("train", *flags.split()), words)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("lamda: 3", "did you mean 'lambda'"),
+        ("steps: [1]", "--steps must be"),
+        ("- a", "setting: value"),
+        ("a: [", "line 1"),
+    ],
+)
+def test_a_bad_config_is_named(text, words, tmp_path):
+    (tmp_path / "c.yaml").write_text(text)
+    assert_refused(command("train", "--config", tmp_path / "c.yaml"), "c.yaml", words)
+
+
+def test_what_does_not_fit_the_data_or_the_first_model_is_refused(sketches_only, trained, tmp_path):
+    train_on = ["train", "--data", sketches_only.url]
+    for recipe in ("pix2seq", "shortcut-cycle"):
+        assert_refused(command(*train_on, "--recipe", recipe), recipe, "pairs")
+    assert_refused(command(*train_on, "--init", trained, "--size", "small"), "has --size tiny")
+    assert_refused(command(*train_on, "--init", tmp_path / "gone"), "gone is not a model")
+    assert_refused(command(*train_on, "--storage", f"{trained}/config.json/below"), "cannot be written")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "expected"),
+    [
+        ([NodeGroup(2, 0)], {}, ("cpu", 2, "small", 1)),
+        ([NodeGroup(2, 0)], {"workers": 1}, ("cpu", 1, "small", 2)),
+        ([NodeGroup(64, 0)], {"batch": 4}, ("cpu", 4, "small", 8)),
+        ([NodeGroup(4, 0), NodeGroup(24, 4, count=3)], {}, ("cuda", 12, "full", 6)),
+        ([NodeGroup(8, 1)], {"device": "cpu", "workers": 4}, ("cpu", 4, "small", 2)),
+    ],
+)
+def test_defaults_follow_the_cluster(nodes, asked, expected):
+    plan = capacity.plan(Settings(**asked), nodes)
+    assert (plan.settings.device, plan.settings.workers, plan.settings.size, plan.cores_a_worker) == expected
+
+
+def test_more_workers_than_the_cluster_can_have_are_refused():
+    with pytest.raises(InputError, match="a GPU, and the cluster can have at most 6"):
+        capacity.plan(Settings(workers=7), [NodeGroup(16, 2, count=3)])
+    with pytest.raises(InputError, match="a GPU, and the cluster can have at most 0"):
+        capacity.plan(Settings(device="cuda"), [NodeGroup(16, 0)])
+
+
+def test_the_cluster_file_is_valid_and_its_gpus_count_before_they_start():
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    config = yaml.safe_load((ROOT / "ray_cluster.yaml").read_text())
+    prepared = prepare_config(copy.deepcopy(config))
+    validate_config(prepared)
+    settings = capacity.plan(Settings(), capacity.launcher_nodes(prepared)).settings
+    assert (settings.device, settings.workers, settings.size) == ("cuda", 4, "full")
+    assert all(kind["node_config"]["SecurityGroupIds"] for kind in config["available_node_types"].values())
+    assert "0.0.0.0" not in str(prepared)
