@@ -18,7 +18,7 @@ lint: $(INSTALLED)
 	$(BIN)/python -c "import pathlib, photo2strokes.distributed.source_code as s; s.copy_to(pathlib.Path('build/lint'))"
 	cp benchmarks/table.py benchmarks/train_speed.py build/lint
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
-	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/lint && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 # The paper's comparison; see docs/results.md. Run it again to go on after an interruption.
 QMUL ?= ../shared/data/ChairV2

@@ -58,8 +58,8 @@ def _object(random: Random) -> Sketch:
 
 def photo(random: Random, side: int = 192) -> Pixels:
     pixels = np.full((side, side, 3), 255, np.uint8)
-    colour = random.uniform(70, 200, 3)
-    for index, part in enumerate(_object(random).strokes):
+    parts, colour = _object(random).strokes, random.uniform(70, 200, 3)
+    for index, part in enumerate(parts):
         corners = np.round(part * side).astype(np.int32)
         if len(part) == 2:
             cv2.polylines(pixels, [corners], False, (0.5 * colour).tolist(), side // 50, cv2.LINE_AA)

@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+import warnings
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -67,7 +68,8 @@ def _log_pyfunc(run: TrackedRun, model: Model) -> "mlflow.models.model.ModelInfo
             [types.ParamSpec("seed", "long", 0), types.ParamSpec("temperature", "double", TEMPERATURE)]
         ),
     )
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # the signature is given; an example would be a photo
         model.save(f"{scratch}/model")
         mlflow.set_experiment(experiment_id=run.client.get_run(run.id).info.experiment_id)
         info: mlflow.models.model.ModelInfo = mlflow.models.Model.log(

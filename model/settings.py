@@ -16,7 +16,7 @@ DEFAULT_MODEL = f"models:/{DEFAULT_NAME}@champion"
 TEMPERATURE = 0.1  # of drawing; training draws at 1
 
 # Batch for each worker, steps and learning rate, where the user gives none.
-_DEFAULTS_BY_SIZE = {"tiny": (8, 200, 3e-3), "small": (16, 6_000, 1e-3), "full": (100, 10_000, 3e-4)}
+_DEFAULTS_BY_SIZE = {"tiny": (8, 200, 3e-3), "small": (16, 5_000, 3e-3), "full": (100, 5_000, 1e-3)}
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ class Settings:
     batch: int | None = _setting(None, _COUNT, "samples a step, over all workers (default: by size and workers)")
     workers: int | None = _setting(None, _COUNT, "data-parallel workers (default: one a GPU, or one a core)")
     device: str | None = _setting(None, _one_of("cpu", "cuda"), "cpu or cuda (default: cuda if the cluster has it)")
-    alpha: float = _setting(0.01, _WEIGHT, "α, the weight of the KL in each VAE")
-    lambda_: float = _setting(100.0, _WEIGHT, "λ, the weight of the two VAEs")
-    gamma: float = _setting(10.0, _WEIGHT, "γ, the weight of Cycle+")
+    alpha: float = _setting(0.03, _WEIGHT, "α, the weight of the KL in each VAE")
+    lambda_: float = _setting(300.0, _WEIGHT, "λ, the weight of the two VAEs")
+    gamma: float = _setting(50.0, _WEIGHT, "γ, the weight of Cycle+")
     learning_rate: float | None = _setting(None, _POSITIVE, "Adam's peak rate (default: by size)")
     seed: int = _setting(0, _SEED, "fixes the first weights, the order of the data and all noise")
     validations: int = _setting(20, _COUNT, "how often in the run to score and save the model")

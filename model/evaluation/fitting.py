@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm import trange
@@ -39,6 +40,9 @@ def cached(file: Path, build: Callable[[], Network], fit: Callable[[Network], No
 def minimise(network: nn.Module, loss: Callable[[int], Tensor], steps: int, peak_rate: float, label: str) -> None:
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, peak_rate, total_steps=steps, pct_start=0.15)
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):  # a short run must still forget the statistics it began with
+            layer.momentum = min(0.5, max(0.1, 20 / steps))
     device = best_device()
     has_bfloat16 = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
     for step in trange(steps, desc=f"Training the {label} judge, once", mininterval=5):
@@ -48,6 +52,11 @@ def minimise(network: nn.Module, loss: Callable[[int], Tensor], steps: int, peak
         value.backward()
         optimizer.step()
         schedule.step()
+
+
+def rank(scores: Tensor, right: Tensor) -> np.ndarray:
+    """The place of each row's `right` score among its scores, from 1. A tie or a NaN counts against it."""
+    return (~(scores < right[:, None])).sum(1).numpy()
 
 
 @torch.no_grad()

@@ -70,7 +70,7 @@ class RecognitionJudge:
     def ranks(self, sketches: Sequence[Sketch]) -> np.ndarray:
         """The place of the likeliest right class, from 1."""
         logits = fitting.outputs(self.network, canvas.render(sketches, SIDE))
-        return (logits >= logits[:, self.labelled.right].amax(1, keepdim=True)).sum(1).numpy()
+        return fitting.rank(logits, logits[:, self.labelled.right].amax(1))
 
     def _fit(self, network: "_Classifier") -> None:
         classes = tqdm(self.labelled.classes, "Reading the labelled sketches", mininterval=5)
@@ -93,8 +93,8 @@ class RecognitionJudge:
         if not held_out.any():
             raise InputError("recognition needs at least two sketches of a class")
         logits = fitting.outputs(network.eval(), images[held_out])
-        ranks = (logits >= logits.gather(1, labels[held_out, None])).sum(1)
-        network.accuracy.copy_(torch.stack([(ranks <= top).float().mean() for top in (1, 10)]))
+        ranks = fitting.rank(logits, logits.gather(1, labels[held_out, None])[:, 0])
+        network.accuracy.copy_(torch.tensor([(ranks <= top).mean() for top in (1, 10)]))
 
 
 class _Classifier(nn.Module):

@@ -29,14 +29,13 @@ class RetrievalJudge:
         self.network = fitting.cached(file, lambda: backbone.network(STAGES), lambda net: _fit(net, manifest))
 
     def ranks(self, sketches: Sequence[Sketch], owners: Sequence[int], gallery: Sequence[Pixels]) -> np.ndarray:
-        """The place of each sketch's own photo in the gallery, from 1. A tie counts against it."""
+        """The place of each sketch's own photo in the gallery, from 1."""
         queries, photos = (
             fitting.outputs(lambda images: _embed(self.network, images), images)
             for images in (canvas.render(sketches, SIDE), canvas.photo_tensor(gallery, SIDE))
         )
         similarity = queries @ photos.T
-        own = similarity[range(len(owners)), list(owners)]
-        return (similarity >= own[:, None]).sum(1).numpy()
+        return fitting.rank(similarity, similarity[range(len(owners)), list(owners)])
 
 
 def _embed(network: ResNet, images: Tensor) -> Tensor:
