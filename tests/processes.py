@@ -25,20 +25,24 @@ print("attempts to leave:", values[names.index("OutNoRoutes")], file=sys.stderr)
 sys.exit(status)
 """
 UNSHARE = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+ENTER = ["nsenter", "--net", *([] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]), "--target"]
 CAN_SEAL = subprocess.run(" ".join([*UNSHARE, "true"]), shell=True, capture_output=True).returncode == 0
 
 
 class Started:
-    """A command in a session of its own. Its descendants are known by a mark in their environment."""
+    """A command in a session and, where that can be, a network of its own, or in that of the one it is `beside`.
 
-    def __init__(self, arguments, folder, environment, cwd=ROOT, sealed=False):
+    Its descendants are known by a mark in their environment.
+    """
+
+    def __init__(self, arguments, folder, environment, cwd=ROOT, beside=None):
         self.mark = uuid.uuid4().hex
         self.out_file, self.err_file = folder / f"{self.mark}.out", folder / f"{self.mark}.err"
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        arguments = [*([*UNSHARE, sys.executable, "-c", SEALED] if sealed and CAN_SEAL else []), *map(str, arguments)]
+        network = [*ENTER, beside.process.pid] if beside else [*UNSHARE, sys.executable, "-c", SEALED]
         with self.out_file.open("w") as out, self.err_file.open("w") as err:
             self.process = subprocess.Popen(
-                arguments,
+                [str(argument) for argument in [*(network if CAN_SEAL else []), *arguments]],
                 cwd=cwd,
                 env={**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1", **environment, "TEST_MARK": self.mark},
                 stdout=out,

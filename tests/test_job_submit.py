@@ -32,9 +32,11 @@ def head(tmp_path_factory, data):
     start = f"ray start --head --block --num-cpus 2 --num-gpus 0 --object-store-memory {2**28} {ports}"
     with Started(start.split(), folder, environment) as node:
         node.wait_for(lambda: "Ray runtime started" in node.out + node.err)
-        yield SimpleNamespace(folder=folder, run=lambda line, cwd=ROOT: Started(line.split(), folder, environment, cwd))
-        node.process.terminate()
-        node.wait_until(lambda: node.process.poll() is not None)
+
+        def run(line, cwd=ROOT):
+            return Started(line.split(), folder, environment, cwd, beside=node)
+
+        yield SimpleNamespace(folder=folder, run=run)
 
 
 def run_of(head, job):

@@ -39,14 +39,13 @@ def client(home, first):
 
 def train(home, *flags):
     return Started(
-        ["photo2strokes", "train", *flags, "--json"], home, {"PHOTO2STROKES_HOME": str(home)}, home, sealed=True
+        ["photo2strokes", "train", *flags, "--json"], home, {"PHOTO2STROKES_HOME": str(home)}, home
     )
 
 
-def flags(data, name, steps=120):
-    return (
-        f"--data {data.url} --size tiny --device cpu --workers 2 --steps {steps} --validations 4 --name {name}".split()
-    )
+def flags(data, name):
+    fixed = "--size tiny --device cpu --workers 2 --steps 120 --validations 4"
+    return ["--data", data.url, "--name", name, *fixed.split()]
 
 
 def join_without_token(run):
@@ -59,8 +58,7 @@ def join_without_token(run):
         "try: call(b'', timeout=20)\n"
         "except grpc.RpcError as error: print(error.code().name)"
     )
-    enter = ["nsenter", "--net", *([] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]), "-t", store.pid]
-    with Started([*(enter if CAN_SEAL else []), sys.executable, "-c", code], run.out_file.parent, {}) as stranger:
+    with Started([sys.executable, "-c", code], run.out_file.parent, {}, beside=run) as stranger:
         return stranger.finish().out.strip()
 
 
