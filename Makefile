@@ -23,11 +23,10 @@ lint: $(INSTALLED)
 # The paper's comparison; see docs/results.md. Run it again to go on after an interruption.
 QMUL ?= ../shared/data/ChairV2
 LABELLED ?= ../shared/data/quickdraw
-CLASSES ?= chair couch bench
 SIZE ?= small
 table: $(INSTALLED)
-	$(BIN)/python benchmarks/table.py --qmul "$(QMUL)" --labelled "$(LABELLED)" --classes $(CLASSES) \
-		--size $(SIZE) $(if $(STEPS),--steps $(STEPS)) $(if $(NAME),--name $(NAME))
+	$(BIN)/python benchmarks/table.py --qmul "$(QMUL)" --labelled "$(LABELLED)" --size $(SIZE) \
+		$(if $(CLASSES),--classes $(CLASSES)) $(if $(STEPS),--steps $(STEPS)) $(if $(NAME),--name $(NAME))
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -8,6 +8,7 @@ import argparse
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ PUBLISHED = {
     "paper-no-cycle": (85.53, 95.92, 1.26, 8.63),
     "paper": (65.84, 85.68, 2.51, 17.27),
 }
+RIGHT_CLASSES = {"ChairV2": ["chair", "couch", "bench"], "ShoeV2": ["shoe"]}
 Row = dict[str, Any]
 
 
@@ -47,15 +49,15 @@ def trained(settings: Settings, manifest: Manifest) -> str:
     """The URI of a model with these settings."""
     client = mlflow_store.activate()
     usual = settings.completed("cpu", 1).public()
-    wanted = {name: str(value) for name, value in usual.items() if name not in ("data", "device", "workers", "batch")}
+    wanted = {name: str(value) for name, value in usual.items() if name not in ("data", "device", "workers")}
     wanted[DATA_HASH] = manifest.hash
     experiment = client.get_experiment_by_name(settings.name)
     for run in client.search_runs([experiment.experiment_id]) if experiment else []:
         if wanted.items() <= run.data.params.items():
             if run.info.status != "FINISHED":
                 return str(photo2strokes("train", "--resume", run.info.run_id)["model_uri"])
-            (version, *_) = client.search_model_versions(f"run_id = '{run.info.run_id}'")
-            return f"models:/{version.name}/{version.version}"
+            for version in client.search_model_versions(f"run_id = '{run.info.run_id}'"):
+                return f"models:/{version.name}/{version.version}"
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.public().items()]
     return str(photo2strokes("train", *flags)["model_uri"])
 
@@ -97,21 +99,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--qmul", required=True, type=Path)
     parser.add_argument("--labelled", required=True)
-    parser.add_argument("--classes", required=True, nargs="+")
+    parser.add_argument("--classes", nargs="+", help="default: those for ChairV2 or ShoeV2")
     parser.add_argument("--size", default="small")
-    parser.add_argument("--steps")
+    parser.add_argument("--steps", type=int, default=4300)
+    parser.add_argument("--batch", type=int, help="default: 100 at full, else 32, on any number of workers")
     parser.add_argument("--name", default="table")
     options = parser.parse_args()
+    classes = options.classes or RIGHT_CLASSES.get(options.qmul.resolve().name)
+    if not classes:
+        raise InputError(f"name the classes that count as right for {options.qmul}")
     folder = home() / options.name / options.qmul.resolve().name
     data = photo2strokes("pack", "--qmul", options.qmul, "--out", folder / "data", "--overwrite")["url"]
-    judging = ["--data", data, "--labelled", options.labelled, "--classes", *options.classes]
+    judging = ["--data", data, "--labelled", options.labelled, "--classes", *classes]
     # Fixes the judges before any model exists, and finds a mistake in their flags before hours of training.
     photo2strokes("evaluate", *judging, "--split", "validation", "--out", folder / "controls")
+    batch = options.batch or (100 if options.size == "full" else 32)
+    alike = Settings(data=data, size=options.size, steps=options.steps, batch=batch)
     models = [
-        trained(
-            Settings(data=data, recipe=recipe, size=options.size, steps=options.steps, name=f"{options.name}-{recipe}"),
-            Manifest.read(data),
-        )
+        trained(replace(alike, recipe=recipe, name=f"{options.name}-{recipe}"), Manifest.read(data))
         for recipe in reversed(list(PUBLISHED)[1:])
     ]
     results = photo2strokes("evaluate", *judging, "--split", "test", "--out", folder / options.size, "--model", *models)

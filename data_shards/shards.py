@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -111,11 +112,12 @@ def read_sketches(manifest: Manifest, split: str) -> Iterator[Sketch]:
     return (Sketch.from_rows(unpack_rows(r["strokes.npy"])) for r in read_records(manifest, split, "sketches"))
 
 
-def read_pairs(manifest: Manifest, split: str, side: int) -> Pairs:
-    """Only for the judges and the rivals that need pairs. It holds the whole split in memory."""
-    photos = {photo.key: resize(photo.pixels, side) for photo in read_photos(manifest, split)}
+def read_pairs(manifest: Manifest, split: str, side: int, max_photos: int | None = None) -> Pairs:
+    """Only for the judges and the rivals that need pairs. It holds all that it reads in memory."""
+    photos = {photo.key: resize(photo.pixels, side) for photo in islice(read_photos(manifest, split), max_photos)}
     places = {key: place for place, key in enumerate(photos)}
-    owners = {r["__key__"]: places[r["photo.txt"].decode()] for r in read_records(manifest, split, "links")}
+    links = ((record["__key__"], record["photo.txt"].decode()) for record in read_records(manifest, split, "links"))
+    owners = {sketch: places[photo] for sketch, photo in links if photo in places}
     linked = [record for record in read_records(manifest, split, "sketches") if record["__key__"] in owners]
     sketches = [Sketch.from_rows(unpack_rows(record["strokes.npy"])) for record in linked]
     return Pairs(list(photos.values()), sketches, np.array([owners[r["__key__"]] for r in linked], int))

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-import fsspec
 import numpy as np
 
 from photo2strokes.data_shards import storage
@@ -72,8 +71,8 @@ def _read_svg(name: str, url: str) -> Iterator[NamedSketch | InputError]:
 
 def _read_ndjson(name: str, url: str) -> Iterator[NamedSketch | InputError]:
     stem = posixpath.basename(name).partition(".")[0]
-    filesystem, path = fsspec.url_to_fs(url)
     with (
+        storage.opened(url) as (filesystem, path),
         storage.blame(url, UnicodeError, EOFError, zlib.error),
         filesystem.open(path, "rt", compression="infer", encoding="utf-8-sig") as lines,
     ):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fsspec.core import url_to_fs
+from fsspec import AbstractFileSystem, url_to_fs
 
 from photo2strokes.data_shards.errors import InputError
 
@@ -26,35 +26,46 @@ def blame(url: str, *faults: type[Exception]) -> Iterator[None]:
     caught: tuple[type[Exception], ...] = (OSError, *faults)
     try:
         yield
+    except InputError:
+        raise
     except FileNotFoundError:
         raise InputError(f"{url}: no such file or folder") from None
     except caught as error:
         raise InputError(f"{url}: {getattr(error, 'strerror', None) or error}") from error
 
 
+@contextmanager
+def opened(url: str) -> Iterator[tuple[AbstractFileSystem, str]]:
+    with blame(url, ImportError, ValueError):  # an unknown protocol
+        filesystem, path = url_to_fs(url)
+    # Each remote file system raises its own client's errors, as for missing credentials.
+    with blame(url, *([] if _is_local(filesystem) else [Exception])):
+        yield filesystem, path
+
+
+def _is_local(filesystem: AbstractFileSystem) -> bool:
+    return bool(getattr(filesystem, "local_file", False))
+
+
 def exists(url: str) -> bool:
-    filesystem, path = url_to_fs(url)
-    with blame(url):
+    with opened(url) as (filesystem, path):
         return bool(filesystem.exists(path))
 
 
 def is_folder(url: str) -> bool:
-    filesystem, path = url_to_fs(url)
-    with blame(url):
+    with opened(url) as (filesystem, path):
         return bool(filesystem.isdir(path))
 
 
 def read(url: str) -> bytes:
-    filesystem, path = url_to_fs(url)
-    with blame(url):
+    with opened(url) as (filesystem, path):
         return bytes(filesystem.cat_file(path))
 
 
 def write(url: str, content: bytes) -> None:
     """The file appears whole or not at all."""
-    filesystem, path = url_to_fs(url)
-    with blame(url):
-        if not getattr(filesystem, "local_file", False):
+    with opened(url) as (filesystem, path):
+        if not _is_local(filesystem):
             filesystem.pipe_file(path, content)  # an object store's upload is atomic already
             return
         target = Path(path)
@@ -78,9 +89,9 @@ def check_writable(folder: str) -> None:
 
 
 def remove(url: str) -> None:
-    filesystem, path = url_to_fs(url)
-    if filesystem.exists(path):
-        filesystem.rm_file(path)
+    with opened(url) as (filesystem, path):
+        if filesystem.exists(path):
+            filesystem.rm_file(path)
 
 
 def find(url: str, suffixes: tuple[str, ...]) -> dict[str, str]:
@@ -89,8 +100,7 @@ def find(url: str, suffixes: tuple[str, ...]) -> dict[str, str]:
         raise InputError(f"{url}: no such file or folder")
     if not is_folder(url):
         return {posixpath.basename(url): url}
-    filesystem, path = url_to_fs(url)
-    with blame(url):
+    with opened(url) as (filesystem, path):
         names = sorted(posixpath.relpath(found, path) for found in filesystem.find(path))
     wanted = [name for name in names if name.lower().endswith(suffixes) and "/." not in f"/{name}"]
     if not wanted:

@@ -9,23 +9,21 @@ from collections import deque
 from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import count
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from photo2strokes.data_shards import augment, shards, stroke5
-from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest
+from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest, Need
 from photo2strokes.data_shards.raster import Pixels, decode_png, resize
 from photo2strokes.data_shards.shards import Record
 from photo2strokes.data_shards.sketch import Floats
 
 T = TypeVar("T")
-Need = Literal["photos", "edges", "pairs"]
-"""What a batch may hold beside sketches."""
 
-SHARDS_IN_MEMORY = 4  # of each kind
+SHARDS_IN_MEMORY = 8  # of each kind
 _SHARD_ORDER, _ROW_ORDER, _AUGMENTATION = range(3)
 
 
@@ -82,7 +80,7 @@ class SampleOrder:
 
 
 class _Samples(Generic[T]):
-    """One kind of training sample, read through a few decoded shards."""
+    """One kind of training sample, read through a few shards kept in memory."""
 
     def __init__(self, manifest: Manifest, kind: Kind, decode: Callable[[Record], T], share: Share, seed: int) -> None:
         listed = manifest.of("train", kind)
@@ -90,15 +88,17 @@ class _Samples(Generic[T]):
         self.lock = threading.Lock()
 
         @lru_cache(SHARDS_IN_MEMORY)
-        def decoded(index: int) -> list[T]:
-            return [decode(record) for record in shards.read_shard(manifest, listed[index])]
+        def fetched(index: int) -> list[Callable[[], T]]:
+            """Each record is decoded when it is first used, by the thread that uses it."""
+            return [cache(partial(decode, record)) for record in shards.read_shard(manifest, listed[index])]
 
-        self.decoded = decoded
+        self.fetched = fetched
 
     def at(self, step: int) -> list[T]:
         picks = self.order.at(step)
         with self.lock:  # or two threads would fetch the same shard
-            return [self.decoded(shard)[row] for shard, rows in picks for row in rows]
+            samples = [self.fetched(shard)[row] for shard, rows in picks for row in rows]
+        return [sample() for sample in samples]
 
 
 class TrainingStream:

@@ -30,8 +30,10 @@ WORKER_ENVIRONMENT = {
 @dataclass(frozen=True)
 class Cluster:
     plan: Plan
+    package: Path
+    """The copy of the source that the workers were sent."""
     code: str
-    """The fingerprint of the source that the workers were sent."""
+    """Its fingerprint."""
     rendezvous_folder: Path | None
     """Set on a private cluster, whose workers meet through a file instead of a port."""
 
@@ -71,7 +73,7 @@ def connect(settings: Settings) -> Iterator[Cluster]:
         }
         try:
             plan = _join(address, settings, options) if address else _start(settings, Path(scratch), options)
-            yield Cluster(plan, source_code.fingerprint(package), None if address else Path(scratch))
+            yield Cluster(plan, package, source_code.fingerprint(package), None if address else Path(scratch))
         finally:
             ray.shutdown()
 
@@ -81,7 +83,7 @@ def _join(address: str, settings: Settings, options: dict[str, Any]) -> Plan:
 
     try:
         ray.init(address, **options)
-    except ConnectionError as error:
+    except (ConnectionError, ValueError) as error:
         raise InputError(f"RAY_ADDRESS={address}: {error}") from error
     return capacity.plan(settings, _nodes_at_most())
 

@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 from photo2strokes.distributed import mlflow_store
-from photo2strokes.distributed.home import default_storage
 from photo2strokes.distributed.mlflow_store import mlflow
 
 EXPERIMENT = "photo2strokes-evaluation"
@@ -15,7 +14,7 @@ def log(results: dict[str, Any], report: str) -> str:
     """Metrics are named ROW/MEASURE. Returns the run's id."""
     parameters = {key: results[key] for key in ("data", "data_hash", "split")}
     parameters |= {f"judge/{name}": judge["id"] for name, judge in results["judges"].items()}
-    client, run_id = mlflow_store.new_run(EXPERIMENT, default_storage(), parameters, {})
+    client, run_id = mlflow_store.new_run(EXPERIMENT, parameters, {})
     now = int(1000 * time.time())
     with mlflow_store.blame("MLflow"):
         for index, row in enumerate(results["rows"]):

@@ -22,7 +22,7 @@ from photo2strokes.distributed.cluster import Cluster
 from photo2strokes.distributed.worker import Assignment, work
 from photo2strokes.model.loop import Report
 
-CHECKPOINTS_KEPT = 3  # the best, and the latest if it is not among them
+CHECKPOINTS_KEPT = 3  # the best ones; Ray keeps the latest too
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,10 @@ import mlflow
 from mlflow.exceptions import MlflowException
 
 from photo2strokes import __version__
-from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.distributed.home import local_store
+from photo2strokes.distributed.home import home, local_store
 
-__all__ = ["MlflowException", "activate", "blame", "mlflow", "new_run", "tracking_uri"]
+__all__ = ["activate", "blame", "mlflow", "new_run", "tracking_uri"]
 
 
 def tracking_uri() -> str:
@@ -35,14 +34,12 @@ def activate() -> mlflow.MlflowClient:
         return mlflow.MlflowClient()
 
 
-def new_run(
-    experiment_name: str, storage_url: str, parameters: dict[str, Any], tags: dict[str, str]
-) -> tuple[mlflow.MlflowClient, str]:
+def new_run(experiment_name: str, parameters: dict[str, Any], tags: dict[str, str]) -> tuple[mlflow.MlflowClient, str]:
     client = activate()
     with blame("MLflow"):
         experiment = client.get_experiment_by_name(experiment_name)
         # A server has its own place for artifacts; a database would put them in the working directory.
-        location = None if tracking_uri().startswith(("http", "databricks")) else storage.join(storage_url, "artifacts")
+        location = None if tracking_uri().startswith(("http", "databricks")) else str(home() / "artifacts")
         experiment_id = experiment.experiment_id if experiment else client.create_experiment(experiment_name, location)
         run_id = client.create_run(experiment_id, tags=tags | {"photo2strokes": __version__}).info.run_id
         client.log_batch(run_id, params=[mlflow.entities.Param(name, str(value)) for name, value in parameters.items()])

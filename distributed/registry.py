@@ -9,7 +9,6 @@ from pathlib import Path
 
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.distributed import source_code
 from photo2strokes.distributed.mlflow_store import mlflow
 from photo2strokes.distributed.model_source import model_folder
 from photo2strokes.distributed.tracking import TrackedRun
@@ -29,10 +28,11 @@ class Registered:
     is_champion: bool
 
 
-def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest) -> Registered:
+def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest, package: Path) -> Registered:
+    """`package` is a copy of the source that trained the model."""
     client, model, validator = run.client, Model.load(checkpoint), Validator(manifest)
     score = validator.score(validator.tries(model)).value
-    source = _log_pyfunc(run, model)
+    source = _log_pyfunc(run, model, package)
     if not client.search_registered_models(f"name = '{name}'"):
         client.create_registered_model(name)
     tags = {"validation_score": score, "score_version": SCORE_VERSION, "data_hash": manifest.hash}
@@ -59,7 +59,7 @@ def _beats_champion(model: Model, score: float, name: str, validator: Validator)
     return score > validator.score(validator.tries(champion)).value
 
 
-def _log_pyfunc(run: TrackedRun, model: Model) -> "mlflow.models.model.ModelInfo":
+def _log_pyfunc(run: TrackedRun, model: Model, package: Path) -> "mlflow.models.model.ModelInfo":
     types = mlflow.types
     signature = mlflow.models.ModelSignature(
         inputs=types.Schema([types.ColSpec("binary", "image")]),
@@ -79,7 +79,7 @@ def _log_pyfunc(run: TrackedRun, model: Model) -> "mlflow.models.model.ModelInfo
             flavor=mlflow.pyfunc,
             loader_module="photo2strokes.pyfunc",
             data_path=f"{scratch}/model",
-            code_paths=[str(source_code.copy_to(Path(scratch)))],
+            code_paths=[str(package)],
             signature=signature,
             pip_requirements=[f"{package}=={version(package).partition('+')[0]}" for package in REQUIREMENTS],
         )

@@ -11,24 +11,25 @@ from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed import mlflow_store
-from photo2strokes.distributed.mlflow_store import MlflowException, mlflow
+from photo2strokes.distributed.mlflow_store import mlflow
 from photo2strokes.model.loop import Report
 from photo2strokes.model.settings import Settings
 from photo2strokes.model.validation import SCORE_VERSION
 
 DATA_HASH, SCORE = "data_hash", "score_version"
+SECONDS_TO_RETRY = 60
 
 
 class TrackedRun:
     def __init__(self, client: mlflow.MlflowClient, run_id: str) -> None:
         self.client, self.id = client, run_id
         self.unsent: deque[tuple[Report, int]] = deque()
+        self.retry_at = 0.0
 
     @classmethod
     def create(cls, settings: Settings, manifest: Manifest, code: str) -> Self:
-        assert settings.storage
         values = settings.public() | {DATA_HASH: manifest.hash, SCORE: SCORE_VERSION}
-        return cls(*mlflow_store.new_run(settings.name, settings.storage, values, {"code": code}))
+        return cls(*mlflow_store.new_run(settings.name, values, {"code": code}))
 
     @classmethod
     def open(cls, run_id: str) -> tuple[Self, Settings, str]:
@@ -45,13 +46,15 @@ class TrackedRun:
         return cls(client, run_id), Settings.parse(values), data_hash
 
     def log(self, report: Report) -> None:
-        """What MLflow does not take now is sent with the next report."""
+        """What MLflow does not take now is kept, and offered again a while later."""
         self.unsent.append((report, int(1000 * time.time())))
+        if time.monotonic() < self.retry_at:
+            return
         try:
             self.flush()
-        except (MlflowException, OSError) as error:
-            if len(self.unsent) == 1:
-                print(f"MLflow does not answer; training goes on. {error}", file=sys.stderr)
+        except Exception as error:  # its databases and artifact stores each raise their own
+            print(f"MLflow took no report; training goes on. {error}", file=sys.stderr)
+            self.retry_at = time.monotonic() + SECONDS_TO_RETRY
 
     def flush(self) -> None:
         while self.unsent:

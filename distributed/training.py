@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.errors import InputError, TrainingError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed import cluster
 from photo2strokes.distributed.home import default_storage
@@ -22,7 +22,7 @@ from photo2strokes.model.settings import Settings, flag
 if TYPE_CHECKING:
     from photo2strokes.distributed.tracking import TrackedRun
 
-MAY_CHANGE_ON_RESUME = ("workers", "device", "data")  # the data may move; its hash must not change
+MAY_CHANGE_ON_RESUME = ("workers", "device", "capture", "data")  # the data may move; its hash must not change
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _train(ray: cluster.Cluster, manifest: Manifest, run: "TrackedRun") -> Outco
             run.flush()
             run.log_checkpoint(best, "best")
             run.log_checkpoint(last, "last")
-            model = registry.register(run, best, settings.name, manifest)
+            model = registry.register(run, best, settings.name, manifest, ray.package)
     speed = run.last_value("samples_per_second")
     return Outcome(run.id, model.uri, checkpoints.steps, speed, model.score, model.is_champion)
 
@@ -136,7 +136,7 @@ def _status_of(run: "TrackedRun") -> Iterator[None]:
     except BaseException as error:
         with suppress(Exception):  # MLflow may be what failed, and the first error is the one to report
             run.set_status("FAILED" if isinstance(error, Exception) else "KILLED")
-        if not isinstance(error, Exception):
+        if not isinstance(error, TrainingError):  # which would only come again
             print(f"To go on from the last checkpoint: photo2strokes train --resume {run.id}", file=sys.stderr)
         raise
     run.set_status("FINISHED")

@@ -1,6 +1,7 @@
 """Go the whole way on made-up data: pack, train on two workers, register, pull, and draw."""
 
 import argparse
+import os
 import shlex
 import sys
 import tempfile
@@ -53,16 +54,21 @@ def run(options: argparse.Namespace) -> Result:
     outcome = training.start(Settings.parse(settings | {"data": data}))
     picture = _draw_held_out(data, outcome.model_uri)
 
-    from photo2strokes.distributed.mlflow_store import tracking_uri
-
-    store = tracking_uri()
-    open_mlflow = shlex.join([str(Path(sys.executable).with_name("mlflow")), "ui", "--backend-store-uri", store])
     text = (
         f"Trained {outcome.model_uri} for {outcome.steps} steps, and pulled it from the registry.\n"
         f"Held-out photos and its drawings of them: {picture}\n"
-        f"To see the run, open {store if store.startswith('http') else 'http://127.0.0.1:5000 after: ' + open_mlflow}"
+        f"{_how_to_open_mlflow()}"
     )
     return Result(text, asdict(outcome) | {"picture": str(picture)})
+
+
+def _how_to_open_mlflow() -> str:
+    from photo2strokes.distributed.mlflow_store import tracking_uri
+
+    if os.environ.get("MLFLOW_TRACKING_URI"):  # not shown, as it may hold a password
+        return "The run is in the MLflow store that MLFLOW_TRACKING_URI names."
+    command = [str(Path(sys.executable).with_name("mlflow")), "ui", "--backend-store-uri", tracking_uri()]
+    return f"To see the run at http://127.0.0.1:5000, start: MLFLOW_DISABLE_TELEMETRY=true {shlex.join(command)}"
 
 
 def _draw_held_out(data: str, model_uri: str) -> Path:

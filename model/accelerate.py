@@ -1,4 +1,4 @@
-"""What makes a step fast on a GPU. Each piece changes how work is launched, never what is computed.
+"""What makes a step fast on a GPU. It computes the same terms, with bfloat16 convolutions and TF32 products.
 
 A step is thousands of kernels that each fill a fraction of the GPU. So it is recorded once as a CUDA
 graph, with its independent branches on streams of their own and its element-wise chains compiled.
@@ -13,6 +13,7 @@ from typing import Generic, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -44,6 +45,9 @@ def side_by_side(*branches: Callable[[], T]) -> list[T]:
             results.append(branch())
     for stream in streams:
         trunk.wait_stream(stream)
+    # Streams come from a small pool: a later branch must not be handed memory that the trunk still reads.
+    for result in tree_leaves(results):
+        result.record_stream(trunk)
     return results
 
 
@@ -53,7 +57,7 @@ def static_shapes() -> bool:
 
 
 def convolution_precision() -> torch.autocast:
-    """bfloat16 in a captured step. The recurrent networks, whose errors add up, stay in float32."""
+    """bfloat16 in a captured step. The recurrent networks, whose errors add up, keep float32 states."""
     return torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if _capturing.get() else _FLOAT32()
 
 

@@ -89,7 +89,8 @@ class _Run:
                 dist.broadcast(parameter.detach(), 0)
         weights = Weights(settings.alpha, settings.lambda_, settings.gamma)
         objective = RECIPES[self.model.config.recipe].objective(weights, has_photos=manifest.has_photos)
-        self.stepper = Stepper(self.model.nets, objective, share, settings.seed, capture=device.type == "cuda")
+        capture = device.type == "cuda" and settings.capture == "on"
+        self.stepper = Stepper(self.model.nets, objective, share, settings.seed, capture=capture)
         if resume_from:
             checkpoint.restore_optimizer(resume_from, self.model, self.stepper.optimizer)
         self.stream = TrainingStream(manifest, share, settings.seed, self.model.config.size.image, objective.needs)

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from photo2strokes.data_shards.stream import Need
+from photo2strokes.data_shards.manifest import Need
 from photo2strokes.data_shards.stroke5 import FINISHED
 from photo2strokes.model.accelerate import fused, side_by_side
 from photo2strokes.model.mixture import Mixture

@@ -54,6 +54,9 @@ class Settings:
     batch: int | None = _setting(None, _COUNT, "samples a step, over all workers (default: by size and workers)")
     workers: int | None = _setting(None, _COUNT, "data-parallel workers (default: one a GPU, or one a core)")
     device: str | None = _setting(None, _one_of("cpu", "cuda"), "cpu or cuda (default: cuda if the cluster has it)")
+    capture: str | None = _setting(
+        None, _one_of("on", "off"), "on: compile a GPU's step into a CUDA graph (default: off)"
+    )
     alpha: float = _setting(0.03, _WEIGHT, "α, the weight of the KL in each VAE")
     lambda_: float = _setting(300.0, _WEIGHT, "λ, the weight of the two VAEs")
     gamma: float = _setting(50.0, _WEIGHT, "γ, the weight of Cycle+")

@@ -97,7 +97,7 @@ def test_a_model_that_never_saw_a_photo_does_not_draw_one(sketches_only, tmp_pat
         ("from photo2strokes.jobs import cli; cli.parser()", {"torch", "numpy", "ray", "mlflow"}),
         (
             "from photo2strokes import Sketcher; Sketcher.load(sys.argv[1]).draw(sys.argv[2])",
-            {"ray", "mlflow", "photo2strokes.model.evaluation"},
+            {"ray", "mlflow", "webdataset", "svgelements", "matplotlib", "photo2strokes.model.evaluation"},
         ),
     ],
 )

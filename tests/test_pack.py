@@ -184,3 +184,10 @@ def test_chairv2_packs_whole(chairs):
     counts = chairs.counts()
     assert counts["test"] == {"photos": 100, "sketches": 322, "links": 322}  # one of its 323 is there twice
     assert [counts["train"][kind] + counts["validation"][kind] for kind in ("photos", "sketches")] == [300, 952]
+
+
+def test_a_bucket_without_credentials_is_refused_in_one_line(tmp_path, monkeypatch):
+    for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"):
+        monkeypatch.setenv(name, str(tmp_path / "none"))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")  # never reached: nothing can be signed
+    assert_refused(command("inspect", "s3://bucket/set"), "s3://bucket/set", "credentials")

@@ -38,9 +38,7 @@ def client(home, first):
 
 
 def train(home, *flags):
-    return Started(
-        ["photo2strokes", "train", *flags, "--json"], home, {"PHOTO2STROKES_HOME": str(home)}, home
-    )
+    return Started(["photo2strokes", "train", *flags, "--json"], home, {"PHOTO2STROKES_HOME": str(home)}, home)
 
 
 def flags(data, name):

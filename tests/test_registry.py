@@ -2,9 +2,10 @@
 
 import pytest
 
-from photo2strokes.distributed import registry
+from photo2strokes.distributed import registry, source_code
 from photo2strokes.distributed.mlflow_store import mlflow
 from photo2strokes.distributed.tracking import TrackedRun
+from photo2strokes.model.loop import Report
 from photo2strokes.model.settings import Settings
 from tests.helpers import train_locally
 
@@ -19,7 +20,7 @@ def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, ske
     weak, blind = str(tmp_path / "weak"), str(tmp_path / "blind")
     train_locally(data, steps=1)[0].save(weak)
     train_locally(sketches_only, steps=150)[0].save(blind)
-    champions = []
+    champions, package = [], source_code.copy_to(tmp_path)
     for folder, manifest in [
         (blind, sketches_only),
         (weak, data),
@@ -28,8 +29,19 @@ def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, ske
         (weak, data),
         (trained, data),
     ]:
-        run = TrackedRun.create(Settings(storage=str(tmp_path), name="x"), manifest, "code")
-        registry.register(run, folder, "x", manifest)
+        run = TrackedRun.create(Settings(name="x"), manifest, "code")
+        registry.register(run, folder, "x", manifest, package)
         champions.append(int(run.client.get_model_version_by_alias("x", "champion").version))
     # The first wins unopposed; one that saw photos beats one that did not; a tie leaves the alias alone.
     assert champions == [1, 2, 2, 4, 4, 4]
+
+
+def test_reports_that_mlflow_does_not_take_arrive_later(data, monkeypatch, capsys):
+    run, attempts = TrackedRun.create(Settings(), data, "code"), []
+    with monkeypatch.context() as patch:
+        patch.setattr(run.client, "log_batch", lambda *_: attempts.append(1) or 1 / 0)
+        for step in (1, 2, 3):
+            run.log(Report(step, 0, {"loss": step}))
+    assert len(attempts) == 1 and "training goes on" in capsys.readouterr().err
+    run.flush()
+    assert [metric.step for metric in run.client.get_metric_history(run.id, "loss")] == [1, 2, 3]

@@ -62,7 +62,7 @@ def test_only_a_few_shards_are_held_and_the_links_never_opened(data, monkeypatch
     for step in range(20):
         training.batch(step)
     assert set(opened) == {*data.of("train", "photos"), *data.of("train", "sketches")}
-    assert training.sketches.decoded.cache_info().currsize == 2 < len(data.of("train", "sketches"))
+    assert training.sketches.fetched.cache_info().currsize == 2 < len(data.of("train", "sketches"))
 
 
 def test_a_stretched_photo_still_lies_under_its_edges(data):

@@ -119,14 +119,12 @@ class Judges:
 
 def check_split(manifest: Manifest, split: str) -> None:
     count = manifest.count(split, "photos")
-    if not 2 <= count <= MAX_PHOTOS:
-        raise InputError(
-            f"{manifest.url}: its {split} split has {count} photos, and 2 to {MAX_PHOTOS} can be evaluated"
-        )
+    if count < 2:
+        raise InputError(f"{manifest.url}: its {split} split has {count} photos, and at least 2 are needed")
 
 
 def evaluate(manifest: Manifest, split: str, models: Mapping[str, Model], judges: Judges) -> Evaluation:
-    pairs = shards.read_pairs(manifest, split, manifest.preprocessing.image_size)
+    pairs = shards.read_pairs(manifest, split, manifest.preprocessing.image_size, MAX_PHOTOS)
     photos, validator = pairs.photos, Validator(manifest)
     entries = [
         Entry(PEOPLE, pairs.sketches[:MAX_SKETCHES], pairs.owners[:MAX_SKETCHES])
