@@ -14,6 +14,8 @@ from photo2strokes.model.accelerate import fused, side_by_side, static_shapes
 from photo2strokes.model.mixture import Mixture, output_width
 from photo2strokes.model.sizes import Size
 
+MAX_FEEDBACK_GRADIENT = 3.0
+
 
 def lengths_of(points: Tensor) -> Tensor:
     """How many points come before the first finished one."""
@@ -78,6 +80,7 @@ class SketchDecoder(nn.Module):
         head = _EveryStep([self.head.weight], self.head.bias.expand(len(latents), -1), steps)
         drawn, finished_B = [], torch.zeros(len(latents), dtype=torch.bool, device=latents.device)
         for step, noise_now in enumerate(noise.transpose(0, 1).contiguous()):
+            point = _fed_back(point)
             gates.record(point, hidden)
             point, hidden, cell = _advance(
                 point, hidden, cell, gates.terms(step), head.terms(step), noise_now, temperature
@@ -92,6 +95,19 @@ class SketchDecoder(nn.Module):
         hidden, cell = self.initial(latents).tanh().chunk(2, -1)
         start = torch.eye(5, dtype=latents.dtype, device=latents.device)[2 + DOWN].repeat(len(latents), 1)
         return start, hidden.contiguous(), cell.contiguous()
+
+
+def _fed_back(point: Tensor) -> Tensor:
+    """The point, with a cap on the gradient that returns to it from later steps.
+
+    A drawing is chaotic in its early points, so without one a single sketch in a batch can give a gradient
+    thousands of times all other terms'. The cap is for each sketch, of a loss that is a mean over them.
+    """
+    if not point.requires_grad:
+        return point
+    fed, cap = point.view_as(point), MAX_FEEDBACK_GRADIENT / len(point)
+    fed.register_hook(lambda gradient: gradient.renorm(2, 0, cap))
+    return fed
 
 
 @fused
