@@ -6,20 +6,25 @@ Give another --name to train anew, as after a change to the code.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed import mlflow_store
 from photo2strokes.distributed.home import home
 from photo2strokes.distributed.tracking import DATA_HASH
+from photo2strokes.distributed.training import MAY_CHANGE_ON_RESUME
 from photo2strokes.model.evaluation.columns import measured
-from photo2strokes.model.settings import Settings
+from photo2strokes.model.settings import Settings, flag
 
 COMPARED = ("recognition_at_1", "recognition_at_10", "retrieval_at_1", "retrieval_at_10")
 # In percent on ShoeV2, in the order of COMPARED.
@@ -45,21 +50,33 @@ def photo2strokes(*arguments: object) -> dict[str, Any]:
     return facts
 
 
-def trained(settings: Settings, manifest: Manifest) -> str:
-    """The URI of a model with these settings."""
+def earlier_run(settings: Settings, manifest: Manifest) -> tuple[str | None, list[str]]:
+    """The URI of a finished model with these settings, or else the flags with which `train` makes one."""
     client = mlflow_store.activate()
     usual = settings.completed("cpu", 1).public()
-    wanted = {name: str(value) for name, value in usual.items() if name not in ("data", "device", "workers")}
+    wanted = {name: str(value) for name, value in usual.items() if name not in MAY_CHANGE_ON_RESUME}
     wanted[DATA_HASH] = manifest.hash
     experiment = client.get_experiment_by_name(settings.name)
     for run in client.search_runs([experiment.experiment_id]) if experiment else []:
         if wanted.items() <= run.data.params.items():
             if run.info.status != "FINISHED":
-                return str(photo2strokes("train", "--resume", run.info.run_id)["model_uri"])
+                return None, ["--resume", run.info.run_id]
             for version in client.search_model_versions(f"run_id = '{run.info.run_id}'"):
-                return f"models:/{version.name}/{version.version}"
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.public().items()]
-    return str(photo2strokes("train", *flags)["model_uri"])
+                return f"models:/{version.name}/{version.version}", []
+    return None, [f"{flag(name)}={value}" for name, value in settings.public().items()]
+
+
+def train_all(runs: list[Settings], manifest: Manifest) -> list[str]:
+    """On GPUs or a cluster, one after another. On this machine's CPUs each gets a core, which wastes none."""
+    at_once = 1 if os.environ.get("RAY_ADDRESS") or torch.cuda.is_available() else min(len(runs), os.cpu_count() or 1)
+    if at_once > 1:
+        runs = [replace(settings, workers=1, cores=max(1, (os.cpu_count() or 1) // at_once)) for settings in runs]
+    plans = [earlier_run(settings, manifest) for settings in runs]
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        return list(pool.map(lambda plan: plan[0] or photo2strokes("train", *plan[1])["model_uri"], plans))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def markdown(head: list[str], body: list[list[str]]) -> str:
@@ -115,10 +132,8 @@ def main() -> None:
     photo2strokes("evaluate", *judging, "--split", "validation", "--out", folder / "controls")
     batch = options.batch or (100 if options.size == "full" else 32)
     alike = Settings(data=data, size=options.size, steps=options.steps, batch=batch)
-    models = [
-        trained(replace(alike, recipe=recipe, name=f"{options.name}-{recipe}"), Manifest.read(data))
-        for recipe in reversed(list(PUBLISHED)[1:])
-    ]
+    recipes = reversed(list(PUBLISHED)[1:])
+    models = train_all([replace(alike, recipe=r, name=f"{options.name}-{r}") for r in recipes], Manifest.read(data))
     results = photo2strokes("evaluate", *judging, "--split", "test", "--out", folder / options.size, "--model", *models)
     rows = {row.get("recipe", row["name"]): row for row in results["rows"]}
     print(scores(rows), ratios(rows), "\n".join(rankings(rows)), f"Report: {results['report']}", sep="\n\n")

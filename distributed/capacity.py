@@ -47,10 +47,12 @@ def plan(settings: Settings, nodes: Sequence[NodeGroup]) -> Plan:
     def room(cores: int) -> int:
         return sum(g.count * min(g.cores // cores, g.gpus if device == "cuda" else g.cores) for g in nodes)
 
-    usual = room(1) if device == "cuda" else MAX_DEFAULT_CPU_WORKERS
-    workers = settings.workers or max(1, min(room(1), usual, settings.batch or usual))
-    if workers > room(1):
-        unit = "a GPU" if device == "cuda" else "a CPU core"
-        raise InputError(f"--workers {workers}: each needs {unit}, and the cluster can have at most {room(1)}")
-    cores = max(cores for cores in range(1, MAX_CORES_A_WORKER + 1) if room(cores) >= workers)
+    most = room(settings.cores or 1)
+    usual = most if device == "cuda" else MAX_DEFAULT_CPU_WORKERS
+    workers = settings.workers or max(1, min(most, usual, settings.batch or usual))
+    if workers > most:
+        cores_each = f"{settings.cores} CPU cores" if (settings.cores or 1) > 1 else "a CPU core"
+        unit = f"a GPU and {cores_each}" if device == "cuda" else cores_each
+        raise InputError(f"--workers {workers}: each needs {unit}, and the cluster can have at most {most}")
+    cores = settings.cores or max(cores for cores in range(1, MAX_CORES_A_WORKER + 1) if room(cores) >= workers)
     return Plan(settings.completed(device, workers), cores)

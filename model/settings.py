@@ -53,6 +53,7 @@ class Settings:
     minutes: float | None = _setting(None, _POSITIVE, "train for this long instead")
     batch: int | None = _setting(None, _COUNT, "samples a step, over all workers (default: by size and workers)")
     workers: int | None = _setting(None, _COUNT, "data-parallel workers (default: one a GPU, or one a core)")
+    cores: int | None = _setting(None, _COUNT, "CPU cores for each worker (default: its share, up to 8)")
     device: str | None = _setting(None, _one_of("cpu", "cuda"), "cpu or cuda (default: cuda if the cluster has it)")
     capture: str | None = _setting(
         None, _one_of("on", "off"), "on: compile a GPU's step into a CUDA graph (default: off)"

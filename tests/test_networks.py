@@ -5,6 +5,7 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from benchmarks import plain_step
+from photo2strokes.model import sketch_networks
 from photo2strokes.model.mixture import Mixture
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.sketch_networks import lengths_of
@@ -28,7 +29,8 @@ def test_a_sketch_ends_at_its_first_finished_point():
     assert lengths_of(nn.functional.one_hot(states + 2, 5).float()).tolist() == [2, 0, 5]
 
 
-def test_the_drawing_loop_has_the_points_and_gradients_of_a_plain_one():
+def test_below_its_cap_the_drawing_loop_has_the_points_and_gradients_of_a_plain_one(monkeypatch):
+    monkeypatch.setattr(sketch_networks, "MAX_FEEDBACK_GRADIENT", 1e9)
     nets = new_networks().double()
     decoder, noise = nets.G_S, nets.drawing_noise(Noise(16, slice(None), CPU).seed(0), 12).double()
     with torch.no_grad():
@@ -48,6 +50,23 @@ def test_the_drawing_loop_has_the_points_and_gradients_of_a_plain_one():
         torch.autograd.grad(p[:, -1].sin().sum(), [latents, *decoder.parameters()]) for p in (plain, ours)
     )
     assert relative_error(flat(found), flat(expected)) < 1e-10
+
+
+def test_a_chaotic_decoders_gradient_stays_bounded(monkeypatch):
+    nets = new_networks()
+    with torch.no_grad():
+        nets.G_S.lstm.weight_ih_l0[:, :2] *= 30
+        nets.G_S.head.weight[3:] *= 8
+        nets.G_S.head.bias[2] = -20
+    noise = nets.drawing_noise(Noise(8, slice(None), CPU).seed(0), 100)
+
+    def gradient():
+        drawn = nets.G_S.draw(torch.zeros(8, 16), noise)
+        return flat(torch.autograd.grad(drawn[:, -1, :2].tanh().mean(), list(nets.G_S.parameters()))).double().norm()
+
+    capped = gradient()
+    monkeypatch.setattr(sketch_networks, "MAX_FEEDBACK_GRADIENT", 1e30)
+    assert 0 < capped < 200 and gradient() > 1000 * capped
 
 
 def test_teacher_forcing_on_a_drawing_gives_back_the_mixtures_that_drew_it():

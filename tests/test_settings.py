@@ -84,6 +84,8 @@ def test_what_does_not_fit_the_data_or_the_first_model_is_refused(sketches_only,
     [
         ([NodeGroup(2, 0)], {}, ("cpu", 2, "small", 1)),
         ([NodeGroup(2, 0)], {"workers": 1}, ("cpu", 1, "small", 2)),
+        ([NodeGroup(2, 0)], {"workers": 1, "cores": 1}, ("cpu", 1, "small", 1)),
+        ([NodeGroup(9, 0)], {"cores": 4}, ("cpu", 2, "small", 4)),
         ([NodeGroup(64, 0)], {"batch": 4}, ("cpu", 4, "small", 8)),
         ([NodeGroup(4, 0), NodeGroup(24, 4, count=3)], {}, ("cuda", 12, "full", 6)),
         ([NodeGroup(8, 1)], {"device": "cpu", "workers": 4}, ("cpu", 4, "small", 2)),
@@ -95,9 +97,9 @@ def test_defaults_follow_the_cluster(nodes, asked, expected):
 
 
 def test_more_workers_than_the_cluster_can_have_are_refused():
-    with pytest.raises(InputError, match="a GPU, and the cluster can have at most 6"):
+    with pytest.raises(InputError, match="a GPU and a CPU core, and the cluster can have at most 6"):
         capacity.plan(Settings(workers=7), [NodeGroup(16, 2, count=3)])
-    with pytest.raises(InputError, match="a GPU, and the cluster can have at most 0"):
+    with pytest.raises(InputError, match="a GPU and a CPU core, and the cluster can have at most 0"):
         capacity.plan(Settings(device="cuda"), [NodeGroup(16, 0)])
 
 
