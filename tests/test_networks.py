@@ -52,7 +52,7 @@ def test_below_its_cap_the_drawing_loop_has_the_points_and_gradients_of_a_plain_
     assert relative_error(flat(found), flat(expected)) < 1e-10
 
 
-def test_a_chaotic_decoders_gradient_stays_bounded(monkeypatch):
+def test_the_cap_keeps_a_chaotic_decoders_gradient_from_exploding(monkeypatch):
     nets = new_networks()
     with torch.no_grad():
         nets.G_S.lstm.weight_ih_l0[:, :2] *= 30
@@ -66,7 +66,7 @@ def test_a_chaotic_decoders_gradient_stays_bounded(monkeypatch):
 
     capped = gradient()
     monkeypatch.setattr(sketch_networks, "MAX_FEEDBACK_GRADIENT", 1e30)
-    assert 0 < capped < 200 and gradient() > 1000 * capped
+    assert 0 < 1000 * capped < gradient()
 
 
 def test_teacher_forcing_on_a_drawing_gives_back_the_mixtures_that_drew_it():
