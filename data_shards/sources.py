@@ -5,6 +5,7 @@ import io
 import json
 import pickle
 import posixpath
+import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -76,12 +77,14 @@ def _read_ndjson(name: str, url: str) -> Iterator[NamedSketch | InputError]:
         storage.blame(url, UnicodeError, EOFError, zlib.error),
         filesystem.open(path, "rt", compression="infer", encoding="utf-8-sig") as lines,
     ):
-        for number, line in enumerate(lines, 1):
-            if line.strip():
-                try:
-                    yield _parse_row(line, f"{stem}-{number}")
-                except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-                    yield InputError(f"{url}, line {number}: not a Quick, Draw! row: {error}")
+        number = 0
+        for number, line in ((number, line) for number, line in enumerate(lines, 1) if line.strip()):
+            try:
+                yield _parse_row(line, f"{stem}-{number}")
+            except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+                yield InputError(f"{url}, line {number}: not a Quick, Draw! row: {error}")
+    if not number:
+        yield InputError(f"{url}: the file is empty")
 
 
 def _parse_row(line: str, default_name: str) -> NamedSketch:
@@ -96,22 +99,30 @@ def _parse_row(line: str, default_name: str) -> NamedSketch:
 
 def _read_pairs(url: str, photos: Sequence[PhotoFile]) -> dict[str, str]:
     """Sketch name → photo name."""
-    names = {photo.name for photo in photos}
+    names = {_composed(photo.name): photo.name for photo in photos}
     with storage.blame(url, UnicodeError, csv.Error):
-        table = csv.reader(io.StringIO(storage.read(url).decode("utf-8-sig"), newline=None))
+        lines = _composed(storage.read(url).decode("utf-8-sig")).splitlines()
+        table = csv.reader(
+            lines, delimiter=csv.Sniffer().sniff("\n".join(lines).lstrip().partition("\n")[0], ",;\t").delimiter
+        )
         rows = [(table.line_num, [cell.strip() for cell in row]) for row in table if "".join(row).strip()]
-    header = [cell.lower() for cell in rows[0][1]] if rows else []
+    header = [cell.lower() for cell in rows[0][1]] if len(rows) > 1 else []
     if not {"sketch", "photo"} <= set(header):
-        raise InputError(f"{url}: the first line must name the columns `sketch` and `photo`, with commas")
+        raise InputError(f"{url}: expected a line that names the columns `sketch` and `photo`, and then the pairs")
     pairs: dict[str, str] = {}
     for number, row in rows[1:]:
         cells = dict(zip(header, row, strict=False))
         sketch, photo = cells.get("sketch", ""), cells.get("photo", "")
         if photo not in names:
             raise InputError(f"{url}, line {number}: there is no photo {photo!r} in the photo folder")
-        if pairs.setdefault(sketch, photo) != photo:
+        if pairs.setdefault(sketch, names[photo]) != names[photo]:
             raise InputError(f"{url}, line {number}: sketch {sketch!r} already shows {pairs[sketch]!r}")
     return pairs
+
+
+def _composed(text: str) -> str:
+    """macOS stores an accent apart from its letter in a file's name, and a spreadsheet does not."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _linked(
@@ -120,8 +131,8 @@ def _linked(
     unseen = set(pairs)
     for item in sketches:
         if isinstance(item, NamedSketch):
-            unseen.discard(item.name)
-            item = replace(item, photo=pairs.get(item.name))
+            unseen.discard(_composed(item.name))
+            item = replace(item, photo=pairs.get(_composed(item.name)))
         yield item
     yield from (InputError(f"{url}: no sketch has the key_id {name!r}") for name in sorted(unseen))
 

@@ -23,7 +23,7 @@ def run(options: argparse.Namespace) -> Result:
     sketches = [item for item in items if not isinstance(item, InputError)]
     skipped = [str(item) for item in items if isinstance(item, InputError)]
     if not sketches:
-        raise InputError(skipped[0] if skipped else f"{', '.join(options.sketches)}: no sketch is in it")
+        raise InputError(skipped[0])
     if outputs.is_folder(options.out):
         stems = (re.sub(r"[^\w-]", "_", item.name)[:60] or "_" for item in sketches)  # a key_id is not a path
         targets = [storage.join(options.out, name) for name in outputs.distinct_names(stems, ".png")]

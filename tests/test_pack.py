@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import webdataset
 
-from photo2strokes.data_shards import raster, shards
+from photo2strokes.data_shards import raster, shards, sources
 from photo2strokes.data_shards.manifest import SPLITS, Manifest
 from tests.helpers import assert_refused, command, needs_chairs
 
@@ -79,6 +79,17 @@ def test_a_file_as_people_save_it_gives_the_same_set(name, change, raw_files, tm
     assert pack(tmp_path / "other", "--sketches", tmp_path / name).facts["hash"] == clean.facts["hash"]
 
 
+@pytest.mark.parametrize(
+    "table",
+    ["sketch,photo\n3,é.png\n", "\ufeffPhoto;Sketch\r\n\r\né.png;3\r\n", '\n"sketch"\t"photo"\n"3"\t"e\u0301.png"'],
+)
+def test_pairs_as_spreadsheets_save_them_give_the_same_link(table, raw_files, tmp_path):
+    (tmp_path / "e\u0301.png").touch()
+    (tmp_path / "pairs.csv").write_bytes(table.encode())
+    source = sources.from_files(str(tmp_path), [raw_files[1]], str(tmp_path / "pairs.csv"))
+    assert {item.name: item.photo for item in source.sketches if item.photo} == {"3": "e\u0301.png"}
+
+
 def test_bad_files_are_named_while_the_rest_go_on(raw_files, tmp_path):
     photos = shutil.copytree(raw_files[0], tmp_path / "photos")
     (photos / "broken.JPG").write_text("no")
@@ -106,7 +117,7 @@ def test_mistakes_are_refused_in_one_line_and_write_nothing(raw_files, tmp_path)
         (["--photos", tmp_path / "empty", "--sketches", sketches], ["empty", "holds no"]),
         (["--qmul", tmp_path / "empty"], ["empty", "holds no"]),
         (["--sketches", tmp_path / "junk.ndjson"], ["junk.ndjson, line 1", "over 5%"]),
-        (["--sketches", tmp_path / "none.ndjson"], ["too few sketches"]),
+        (["--sketches", tmp_path / "none.ndjson"], ["none.ndjson: the file is empty"]),
         (["--photos", f"{photos}/00001.png", "--sketches", sketches], ["too few photos"]),
         (["--sketches", sketches, "--validation", 1.5], ["--validation"]),
         (["--sketches", sketches, "--max-points", 0], ["--max-points"]),

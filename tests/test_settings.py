@@ -46,7 +46,7 @@ def test_every_recipe_can_be_asked_for():
         ("--step 5", "--step"),
         ("--config gone.yaml", "gone.yaml: no such file"),
         ("--data gone", "gone is not a data set: no such folder"),
-        ("--data s4://bucket", "s4://bucket: Protocol not known"),
+        ("--data s4://bucket", "s4://bucket/manifest.json: Protocol not known"),
         ("--data .", "has no manifest.json"),
     ],
 )

@@ -45,8 +45,6 @@ class LabelledSet:
             found.append(item.sketch)
             if len(found) == MAX_A_CLASS:
                 break
-        if not found:
-            raise InputError(f"{self.files[name][0]}: the class {name!r} has no sketch")
         return found
 
     def hash(self) -> str:
