@@ -15,7 +15,7 @@ class Column:
         return "–" if row.get(self.key) is None else format(self.factor * row[self.key], self.layout)
 
     def interval(self, row: dict[str, Any]) -> str:
-        return "–".join(format(self.factor * end, self.layout) for end in row["intervals"].get(self.key, ()))
+        return " to ".join(format(self.factor * end, self.layout) for end in row["intervals"].get(self.key, ()))
 
 
 COLUMNS = (
@@ -23,7 +23,7 @@ COLUMNS = (
     Column("retrieval_at_10", "Retrieval @10 %", ".1f", 100),
     Column("recognition_at_1", "Recognition @1 %", ".1f", 100),
     Column("recognition_at_10", "Recognition @10 %", ".1f", 100),
-    Column("kid", "KID", ".2f"),
+    Column("kid", "KID", "z.2f"),
     Column("edge_distance", "To edges %", ".1f", 100),
     Column("retraced", "Drawn twice %", ".1f", 100),
     Column("median_strokes", "Strokes", "g"),

@@ -24,16 +24,16 @@ h2 { margin-top: 2.5rem } p { max-width: 48rem } small { color: #666; display: b
 .wide { overflow-x: auto } table { border-collapse: collapse }
 th, td { padding: .3rem .6rem; border-bottom: 1px solid #ddd; text-align: right; vertical-align: top }
 th:first-child { text-align: left } td small { white-space: nowrap } figure { margin: 0 } figure svg { max-width: 100% }
-.pictures th, .pictures td { text-align: center; padding: .2rem; max-width: 8.5rem; overflow-wrap: anywhere }
-.pictures thead th { position: sticky; top: 0; background: white }
-.pictures img, .pictures svg { width: 8rem; height: 8rem; display: block }
+.pictures th, .pictures td { text-align: center; padding: .2rem; max-width: 7.5rem; overflow-wrap: anywhere }
+.pictures img, .pictures svg { width: 7.5rem; height: 7.5rem; display: block; margin: auto }
 .pictures svg { fill: none; stroke: #111; stroke-width: .012; stroke-linecap: round; stroke-linejoin: round }
 #again:checked ~ .wide path, #again:not(:checked) ~ .wide path {
   stroke-dasharray: 1 2; animation: var(--time) linear var(--wait) backwards }
 #again:not(:checked) ~ .wide path { animation-name: draw } #again:checked ~ .wide path { animation-name: redraw }
 @keyframes draw { from { stroke-dashoffset: 1.01 } } @keyframes redraw { from { stroke-dashoffset: 1.01 } }
 #again { position: absolute; opacity: 0 } #again:focus-visible + label { outline: 2px solid }
-label { border: 1px solid #888; border-radius: 4px; padding: .2rem .7rem; cursor: pointer }
+label { display: inline-block; margin-bottom: .6rem; border: 1px solid #888; border-radius: 4px; padding: .2rem .7rem;
+  cursor: pointer }
 @media (prefers-reduced-motion) { .pictures path { animation: none !important } }
 """
 
@@ -113,6 +113,9 @@ def _plot(rows: list[dict[str, Any]]) -> str:
             points += axes.plot(x, y, "o")
             across, up = row["intervals"]["kid"], upward.factor * np.array(row["intervals"][upward.key])
             axes.plot(across, [y, y], [x, x], up, color=points[-1].get_color(), linewidth=1)
+        axes.set_xscale("symlog", linthresh=1, linscale=3)  # one wild model must not squeeze the rest together
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_xticks([tick for tick in (0, 0.25, 0.5, 0.75, 1, 3, 10, 100) if tick <= axes.get_xlim()[1]])
         axes.set(xlabel="KID to people's sketches (further left is more human)", ylabel=upward.heading)
         axes.spines[["top", "right"]].set_visible(False)
         figure.legend(points, [row["name"][-40:] for row in shown], loc="outside right upper", frameon=False)
