@@ -7,7 +7,7 @@ Outside `CapturedStep`, and so on every CPU, `fused` and `side_by_side` simply c
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Generic, ParamSpec, TypeVar
 
@@ -56,12 +56,9 @@ def static_shapes() -> bool:
     return _capturing.get()
 
 
-def convolution_precision() -> torch.autocast:
+def convolution_precision() -> AbstractContextManager[object]:
     """bfloat16 in a captured step. The recurrent networks, whose errors add up, keep float32 states."""
-    return torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if _capturing.get() else _FLOAT32()
-
-
-_FLOAT32 = functools.partial(torch.autocast, "cpu", enabled=False)
+    return torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if _capturing.get() else nullcontext()
 
 
 class CapturedStep(Generic[T]):

@@ -89,7 +89,7 @@ class _Run:
                 dist.broadcast(parameter.detach(), 0)
         weights = Weights(settings.alpha, settings.lambda_, settings.gamma)
         objective = RECIPES[self.model.config.recipe].objective(weights, has_photos=manifest.has_photos)
-        capture = device.type == "cuda" and settings.capture == "on"
+        capture = device.type == "cuda" and settings.capture != "off"
         self.stepper = Stepper(self.model.nets, objective, share, settings.seed, capture=capture)
         if resume_from:
             checkpoint.restore_optimizer(resume_from, self.model, self.stepper.optimizer)

@@ -56,7 +56,7 @@ class Settings:
     cores: int | None = _setting(None, _COUNT, "CPU cores for each worker (default: its share, up to 8)")
     device: str | None = _setting(None, _one_of("cpu", "cuda"), "cpu or cuda (default: cuda if the cluster has it)")
     capture: str | None = _setting(
-        None, _one_of("on", "off"), "on: compile a GPU's step into a CUDA graph (default: off)"
+        None, _one_of("on", "off"), "whether a GPU's step is compiled into a CUDA graph (default: on)"
     )
     alpha: float = _setting(0.03, _WEIGHT, "α, the weight of the KL in each VAE")
     lambda_: float = _setting(300.0, _WEIGHT, "λ, the weight of the two VAEs")

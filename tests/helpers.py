@@ -41,9 +41,7 @@ class Recorder(loop.Observer):
 
 def train_locally(manifest, device=CPU, folder=None, resume_from=None, init_from=None, **settings):
     recorder = Recorder(folder)
-    completed = Settings(**{"size": "tiny", "batch": 8, "validations": 1, "capture": "on"} | settings).completed(
-        device.type, 1
-    )
+    completed = Settings(**{"size": "tiny", "batch": 8, "validations": 1} | settings).completed(device.type, 1)
     return loop.train(completed, manifest, device, recorder, resume_from=resume_from, init_from=init_from), recorder
 
 
