@@ -1,7 +1,6 @@
 """Go the whole way on made-up data: pack, train on two workers, register, pull, and draw."""
 
 import argparse
-import os
 import shlex
 import sys
 import tempfile
@@ -63,9 +62,10 @@ def run(options: argparse.Namespace) -> Result:
 
 
 def _how_to_open_mlflow() -> str:
+    from photo2strokes.distributed.home import local_store
     from photo2strokes.distributed.mlflow_store import tracking_uri
 
-    if os.environ.get("MLFLOW_TRACKING_URI"):  # not shown, as it may hold a password
+    if tracking_uri() != f"sqlite:///{local_store()}":  # not shown, as it may hold a password
         return "The run is in the MLflow store that MLFLOW_TRACKING_URI names."
     command = [str(Path(sys.executable).with_name("mlflow")), "ui", "--backend-store-uri", tracking_uri()]
     return f"To see the run at http://127.0.0.1:5000, start: MLFLOW_DISABLE_TELEMETRY=true {shlex.join(command)}"
