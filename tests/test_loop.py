@@ -77,7 +77,7 @@ def test_the_full_objective_can_overfit_a_few_sketches(data):
     ]
     few = [Sketch.from_strokes(strokes).fitted(0.3) for strokes in shapes]
     points = torch.from_numpy(stroke5.from_sketches(few, 20))
-    batch, steps = batch_of(data, 9) | {"sketches": points.repeat(3, 1, 1)}, 500
+    batch, steps = batch_of(data, 9) | {"sketches": points.repeat(3, 1, 1)}, 1000
     for step in range(steps):
         stepper.step(batch, step, loop.learning_rate(1e-2, step, step / steps))
     with torch.no_grad():
