@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from photo2strokes.data_shards.ordering import in_drawing_order, take_nearest
 from photo2strokes.data_shards.photo import foreground
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import Pixels, resize
@@ -12,6 +13,7 @@ SIDE = 128  # edges are found at one size, so that the figures below hold for an
 CANNY_THRESHOLDS = (40, 100)
 LINE_SPACING = 2  # pixels; a line this close beside another is the same line to a person
 JOIN_GAP = 3.0
+FIRST_PEN = np.array([SIDE / 4, 0], np.float32)  # people mostly begin at the top left
 SHORTEST_PIECE, SHORTEST_STROKE = 4, 12
 
 # Nine in ten of ChairV2's sketches stay within these; ink is measured in sides of the square.
@@ -24,7 +26,7 @@ def vectorise_edges(pixels: Pixels, preprocessing: Preprocessing) -> Sketch:
     covered = np.zeros((SIDE, SIDE), np.uint8)
     # The outline comes first, so that texture cannot use up the budget.
     strokes = _within_budget([s for mask in (foreground(small), details) for s in _joined(_trace(mask, covered))])
-    sketch = Sketch(tuple(_smoothed(stroke) for stroke in _in_drawing_order(strokes)))
+    sketch = Sketch(tuple(_smoothed(stroke) for stroke in in_drawing_order(strokes, FIRST_PEN)))
     in_unit_square = sketch.transformed(1 / SIDE, 0.5 / SIDE, (1.0, 1.0))
     return in_unit_square.simplified(preprocessing.tolerance, preprocessing.max_points)
 
@@ -45,17 +47,6 @@ def _trace(mask: Pixels, covered: Pixels) -> list[Floats]:
     return pieces
 
 
-def _take_nearest(strokes: list[Floats], pen: Floats, reach: float) -> Floats | None:
-    """Removes the stroke with an end nearest the pen, and returns it starting from that end."""
-    if not strokes:
-        return None
-    gaps = np.linalg.norm(np.array([(stroke[0], stroke[-1]) for stroke in strokes]) - pen, axis=-1)
-    index, from_far_end = divmod(int(gaps.argmin()), 2)
-    if gaps.min() > reach:
-        return None
-    return strokes.pop(index)[:: -1 if from_far_end else 1]
-
-
 def _joined(pieces: list[Floats]) -> list[Floats]:
     """Pieces whose ends nearly meet become one stroke. The longest strokes come first."""
     left = sorted(pieces, key=len)[-8 * MAX_STROKES :]  # texture can give thousands of pieces
@@ -63,7 +54,7 @@ def _joined(pieces: list[Floats]) -> list[Floats]:
     while left:
         stroke = left.pop()
         for _ in ("forward", "backward"):
-            while (piece := _take_nearest(left, stroke[-1], JOIN_GAP)) is not None:
+            while (piece := take_nearest(left, stroke[-1], JOIN_GAP)) is not None:
                 stroke = np.concatenate([stroke, piece])
             stroke = stroke[::-1]
         strokes.append(stroke)
@@ -73,16 +64,6 @@ def _joined(pieces: list[Floats]) -> list[Floats]:
 def _within_budget(strokes: list[Floats]) -> list[Floats]:
     ink = np.cumsum([stroke_length(stroke) for stroke in strokes[:MAX_STROKES]]) / SIDE
     return strokes[: max(1, int((ink <= MAX_INK).sum()))]
-
-
-def _in_drawing_order(strokes: list[Floats]) -> list[Floats]:
-    """People mostly begin at the top left, and go on with a line near the pen."""
-    ordered: list[Floats] = []
-    pen = np.array([SIDE / 4, 0], np.float32)
-    while (stroke := _take_nearest(strokes, pen, np.inf)) is not None:
-        ordered.append(stroke)
-        pen = stroke[-1]
-    return ordered
 
 
 def _smoothed(stroke: Floats) -> Floats:

@@ -1,6 +1,8 @@
 """The one path from an image file to what the model sees, for packing, drawing and serving."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +38,13 @@ class Photo:
 
 
 def read_photo(source: PhotoSource, preprocessing: Preprocessing) -> Photo:
+    with opened(source) as image:
+        return _centre_object(image, preprocessing)
+
+
+@contextmanager
+def opened(source: PhotoSource) -> Iterator[Image.Image]:
+    """Upright, opaque and in RGB. A ValueError inside the block is blamed on the file."""
     name = str(source) if isinstance(source, str | Path) else "the image"
     # Pillow reports some damaged files as a SyntaxError or a TypeError.
     with storage.blame(name, ValueError, SyntaxError, TypeError, Image.DecompressionBombError):
@@ -45,16 +54,16 @@ def read_photo(source: PhotoSource, preprocessing: Preprocessing) -> Photo:
             raise InputError(f"{name}: not an image in a known format") from None
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"{image.width} × {image.height} is over {MAX_PIXELS // 10**6} megapixels")
-        return _centre_object(_opaque_rgb(ImageOps.exif_transpose(image)), preprocessing)
+        yield _opaque_rgb(ImageOps.exif_transpose(image))
 
 
 def foreground(pixels: Pixels) -> Pixels:
     """255 where a pixel differs from the plain ground."""
-    ground = _ground_colour(pixels)
+    ground = ground_colour(pixels)
     return ~np.asarray(cv2.inRange(pixels, ground - GROUND_TOLERANCE, ground + GROUND_TOLERANCE), np.uint8)
 
 
-def _ground_colour(pixels: Pixels) -> np.ndarray:
+def ground_colour(pixels: Pixels) -> np.ndarray:
     return np.asarray(np.median(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0))
 
 
@@ -84,7 +93,7 @@ def _centre_object(image: Image.Image, preprocessing: Preprocessing) -> Photo:
         raise ValueError("the image is one plain colour, with no object in it")
     side = round(max(width, height) / (1 - 2 * preprocessing.margin))
     left, top = left - (side - width) // 2, top - (side - height) // 2
-    square = Image.new("RGB", (side, side), tuple(int(channel) for channel in _ground_colour(pixels)))
+    square = Image.new("RGB", (side, side), tuple(int(channel) for channel in ground_colour(pixels)))
     square.paste(image_small, (-left, -top))
     square = square.resize((preprocessing.image_size,) * 2, Image.Resampling.BICUBIC)
     return Photo(np.asarray(square), (left * step, top * step), side * step, image.size)

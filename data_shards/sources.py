@@ -1,4 +1,4 @@
-"""What `pack` reads: photo folders, Quick, Draw! ndjson, SVGs, lists of pairs, and QMUL's layout."""
+"""What `pack` reads: photo folders, Quick, Draw! ndjson, SVGs, scans, lists of pairs, and QMUL's layout."""
 
 import csv
 import io
@@ -17,10 +17,12 @@ import numpy as np
 from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.photo import PHOTO_SUFFIXES
+from photo2strokes.data_shards.scans import read_scan
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.data_shards.svg import parse_svg
 
-SKETCH_SUFFIXES = (".ndjson", ".ndjson.gz", ".svg")
+_NDJSON_SUFFIXES = (".ndjson", ".ndjson.gz")
+SKETCH_SUFFIXES = (*_NDJSON_SUFFIXES, ".svg", *PHOTO_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -57,17 +59,22 @@ def read_sketches(urls: Sequence[str]) -> Iterator[NamedSketch | InputError]:
     for _, url in files:
         if not url.lower().endswith(SKETCH_SUFFIXES):
             raise InputError(f"{url}: sketches are read from {', '.join(SKETCH_SUFFIXES)} files")
+    svgs = {posixpath.splitext(url)[0] for _, url in files if url.lower().endswith(".svg")}
     return chain.from_iterable(
-        (_read_svg if url.lower().endswith(".svg") else _read_ndjson)(name, url) for name, url in files
+        (_read_ndjson if url.lower().endswith(_NDJSON_SUFFIXES) else _read_one)(name, url)
+        for name, url in files
+        if not (url.lower().endswith(PHOTO_SUFFIXES) and posixpath.splitext(url)[0] in svgs)  # an SVG's preview
     )
 
 
-def _read_svg(name: str, url: str) -> Iterator[NamedSketch | InputError]:
+def _read_one(name: str, url: str) -> Iterator[NamedSketch | InputError]:
     try:
         with storage.blame(url, ValueError):
-            yield NamedSketch(posixpath.splitext(name)[0], parse_svg(storage.read(url)))
+            sketch = parse_svg(storage.read(url)) if url.lower().endswith(".svg") else read_scan(url)
     except InputError as error:
         yield error
+    else:
+        yield NamedSketch(posixpath.splitext(name)[0], sketch)
 
 
 def _read_ndjson(name: str, url: str) -> Iterator[NamedSketch | InputError]:

@@ -1,0 +1,124 @@
+"""A drawing on paper as strokes: the centres of its lines, in an order that a person might have used."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import cv2
+import numpy as np
+
+from photo2strokes.data_shards.ordering import in_drawing_order
+from photo2strokes.data_shards.photo import PhotoSource, opened
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.sketch import Floats, Sketch, stroke_length
+
+SIDE = 768  # larger scans are shrunk to this
+FAINTEST_INK = 40  # of 255, below the paper around it
+MOST_INK = 0.25  # of the page
+MAX_PIECES = 2000
+SHARPEST_TURN = 0.2  # the cosine, of a stroke that goes on through a junction
+MAIN_STROKE = 0.4  # of the longest; such strokes are drawn before the details
+_NEIGHBOURS = ((1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1))  # straight ones first
+
+End = tuple[int, int]
+"""A piece's index, and 0 for its start or −1 for its end."""
+
+
+def read_scan(source: PhotoSource) -> Sketch:
+    """In the image's own pixels."""
+    from skimage.morphology import skeletonize
+
+    with opened(source) as image:
+        grey = image.convert("L")
+        grey.thumbnail((SIDE, SIDE))
+        ink = _ink(np.asarray(grey))
+        skeleton = skeletonize(ink).astype(np.uint8)  # type: ignore[no-untyped-call]
+        strokes = _strokes(skeleton, line_width=ink.sum() / skeleton.sum())
+    longest = max(map(stroke_length, strokes))
+    main = in_drawing_order([s for s in strokes if stroke_length(s) >= MAIN_STROKE * longest], np.zeros(2, np.float32))
+    details = in_drawing_order([s for s in strokes if stroke_length(s) < MAIN_STROKE * longest], main[-1][-1])
+    scale = image.width / grey.width
+    return Sketch((*main, *details)).transformed(scale, scale / 2, image.size)
+
+
+def _ink(grey: Pixels) -> np.ndarray:
+    """Against the paper nearby, so that uneven light does not count."""
+    paper = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((max(grey.shape) // 32 * 2 + 1,) * 2, np.uint8))
+    darkness = 255 - cv2.divide(grey, paper, scale=255)
+    threshold, _ = cv2.threshold(darkness, 0, 255, cv2.THRESH_OTSU)
+    ink = darkness > max(FAINTEST_INK, 0.7 * threshold)  # below Otsu's, which breaks thin lines
+    if not ink.any():
+        raise ValueError("no dark lines were found in it")
+    solid = paper < 0.5 * np.percentile(paper, 90)
+    if ink.mean() > MOST_INK or solid.sum() > max(ink.sum(), 0.02 * ink.size):
+        raise ValueError("not a drawing of dark lines on paper")
+    return np.asarray(ink)
+
+
+def _strokes(skeleton: Pixels, line_width: float) -> list[Floats]:
+    """Thinning distorts lines where they meet, so junctions are cut out and the pieces joined across them."""
+    neighbours = cv2.boxFilter(skeleton, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT) - skeleton
+    reach = round(line_width) + 1
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
+    _, junctions, _, centres = cv2.connectedComponentsWithStats(cv2.dilate(skeleton & (neighbours > 2), disc))
+    pieces = list(_pieces(skeleton & (junctions == 0)))
+    if len(pieces) > MAX_PIECES:
+        raise ValueError(f"it has over {MAX_PIECES} pieces of line, too many for a drawing")
+    touched, ends_at = cv2.dilate(junctions.astype(np.float32), np.ones((3, 3), np.uint8)), dict[int, list[End]]()
+    for index, piece in enumerate(pieces):
+        for side in (0, -1):
+            ends_at.setdefault(int(touched[int(piece[side, 1]), int(piece[side, 0])]), []).append((index, side))
+    ends_at.pop(0, None)
+    partners = {
+        a: b for ends in ends_at.values() for pair in _paired(ends, pieces, 4 * reach) for a, b in (pair, pair[::-1])
+    }
+    for junction, ends in ends_at.items():
+        for index, side in (end for end in ends if end not in partners):  # these stop on the line that they meet
+            pieces[index] = np.insert(pieces[index], len(pieces[index]) if side else 0, centres[junction], 0)
+    blots = [centres[[junction]].astype(np.float32) for junction in range(1, len(centres)) if junction not in ends_at]
+    return [*_chained(pieces, partners), *blots]
+
+
+def _pieces(lines: Pixels) -> Iterator[Floats]:
+    """Each unbranched line, followed from pixel to pixel."""
+    left = {(x, y) for y, x in np.argwhere(lines).tolist()}
+
+    def follow(x: int, y: int) -> Iterator[tuple[int, int]]:
+        while step := next(((x + dx, y + dy) for dx, dy in _NEIGHBOURS if (x + dx, y + dy) in left), None):
+            left.remove(step)
+            x, y = step
+            yield step
+
+    for start in sorted(left):
+        if start in left:
+            left.remove(start)
+            one_way, other_way = list(follow(*start)), list(follow(*start))
+            yield np.array([*reversed(other_way), start, *one_way], np.float32)
+
+
+def _paired(ends: list[End], pieces: list[Floats], span: int) -> Iterator[tuple[End, End]]:
+    """The ends at one junction that carry each other on, the straightest first."""
+
+    def heading(end: End) -> Floats:
+        piece = pieces[end[0]][:: -1 if end[1] else 1]
+        away = piece[min(span, len(piece) - 1)] - piece[0]
+        return np.asarray(away / (np.linalg.norm(away) + 1e-6))
+
+    headings, free = {end: heading(end) for end in ends}, set(ends)
+    for straightness, a, b in sorted(
+        ((-headings[a] @ headings[b], a, b) for a, b in combinations(ends, 2)), reverse=True
+    ):
+        if {a, b} <= free and (straightness > SHARPEST_TURN or len(ends) == 2):
+            free -= {a, b}
+            yield a, b
+
+
+def _chained(pieces: list[Floats], partners: dict[End, End]) -> Iterator[Floats]:
+    ends, used = [(index, side) for index in range(len(pieces)) for side in (0, -1)], set()
+    for first in sorted(ends, key=partners.__contains__):  # open strokes first; what remains are loops
+        parts, end = [], first
+        while end[0] not in used:
+            used.add(end[0])
+            parts.append(pieces[end[0]][:: -1 if end[1] else 1])
+            end = partners.get((end[0], -1 - end[1]), end)
+        if parts:
+            yield np.concatenate([*parts, parts[0][:1]] if first in partners else parts)
