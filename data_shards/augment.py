@@ -4,11 +4,13 @@ import cv2
 import numpy as np
 
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Floats
+from photo2strokes.data_shards.sketch import Floats, Sketch
 from photo2strokes.data_shards.stroke5 import Lengths
 
 STRETCH = 0.15
 POINT_DROPOUT = 0.1
+SHEAR = 0.05
+MIRRORED = 0.3  # under a half, as people draw from left to right
 
 
 def random_stretch(count: int, random: np.random.Generator) -> Floats:
@@ -40,3 +42,10 @@ def drop_points(rows: Floats, lengths: Lengths, random: np.random.Generator) -> 
     kept = (ends | (random.random(ends.shape) >= POINT_DROPOUT)) & (np.arange(ends.shape[1]) < lengths[:, None])
     kept_first = np.argsort(~kept, axis=1, kind="stable")
     return rows[np.arange(len(rows))[:, None], kept_first], kept.sum(1)
+
+
+def warped(sketch: Sketch, margin: float, random: np.random.Generator) -> Sketch:
+    """Stretched, sheared, perhaps mirrored, and fitted again."""
+    matrix = np.eye(2) + random.normal(0, SHEAR, (2, 2)) + np.diag(random.uniform(-STRETCH, STRETCH, 2))
+    matrix[:, 0] *= -1 if random.random() < MIRRORED else 1
+    return Sketch(tuple(stroke @ matrix.astype(np.float32) for stroke in sketch.strokes)).fitted(margin)
