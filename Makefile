@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint table constraints
+.PHONY: demo test lint table builtin constraints
 
 demo: $(INSTALLED)
 	$(BIN)/photo2strokes demo
@@ -16,17 +16,22 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	rm -rf build/lint
 	$(BIN)/python -c "import pathlib, photo2strokes.distributed.source_code as s; s.copy_to(pathlib.Path('build/lint'))"
-	cp benchmarks/table.py benchmarks/train_speed.py build/lint
+	cp benchmarks/table.py benchmarks/train_speed.py tools/*.py build/lint
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
 	cd build/lint && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
-# The paper's comparison; see docs/results.md. Run it again to go on after an interruption.
+# Every recipe, side by side; see docs/results.md. Run it again to go on after an interruption.
 QMUL ?= ../shared/data/ChairV2
-LABELLED ?= ../shared/data/quickdraw
+QUICKDRAW ?= ../shared/data/quickdraw
+LABELLED ?= $(QUICKDRAW)
 SIZE ?= small
 table: $(INSTALLED)
 	$(BIN)/python benchmarks/table.py --qmul "$(QMUL)" --labelled "$(LABELLED)" --size $(SIZE) \
 		$(if $(CLASSES),--classes $(CLASSES)) $(if $(STEPS),--steps $(STEPS)) $(if $(NAME),--name $(NAME))
+
+# The model that ships; see model/builtin/README.md.
+builtin: $(INSTALLED)
+	$(BIN)/python tools/build_builtin.py --quickdraw "$(QUICKDRAW)" --out build/builtin
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

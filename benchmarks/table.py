@@ -1,4 +1,4 @@
-"""The paper's Table I: trains all six recipes alike, judges them, and prints them beside the paper's.
+"""Trains every recipe on a QMUL set, judges them with the shipped model, and prints the paper's Table I beside them.
 
 A finished run of the same name, data and settings is reused, and an unfinished one is resumed.
 Give another --name to train anew, as after a change to the code.
@@ -23,8 +23,9 @@ from photo2strokes.distributed import mlflow_store
 from photo2strokes.distributed.home import home
 from photo2strokes.distributed.tracking import DATA_HASH
 from photo2strokes.distributed.training import MAY_CHANGE_ON_RESUME
-from photo2strokes.model.evaluation.columns import measured
-from photo2strokes.model.settings import Settings, flag
+from photo2strokes.model.evaluation.columns import COLUMNS, measured
+from photo2strokes.model.settings import BUILTIN, RECIPE_NAMES, Settings, flag
+from photo2strokes.model.sizes import is_spatial
 
 COMPARED = ("recognition_at_1", "recognition_at_10", "retrieval_at_1", "retrieval_at_10")
 # In percent on ShoeV2, in the order of COMPARED.
@@ -38,6 +39,8 @@ PUBLISHED = {
     "paper": (65.84, 85.68, 2.51, 17.27),
 }
 RIGHT_CLASSES = {"ChairV2": ["chair", "couch", "bench"], "ShoeV2": ["shoe"]}
+FINE_TUNED = f"spatial, from {BUILTIN}"
+SPREAD = ("retrieval_at_1", "retrieval_at_10", "recognition_at_1", "kid", "retraced", "abandoned")
 Row = dict[str, Any]
 
 
@@ -92,6 +95,15 @@ def scores(rows: dict[str, Row]) -> str:
     return markdown(["", *(column.heading for column in columns)], body)
 
 
+def spreads(rows: dict[str, Row]) -> str:
+    columns = [column for column in COLUMNS if column.key in SPREAD]
+    body = [
+        [name, *(" / ".join(c.value({c.key: value}) for value in rows[name]["by_seed"][c.key]) for c in columns)]
+        for name in (FINE_TUNED, BUILTIN)
+    ]
+    return markdown(["By drawing seed", *(column.heading for column in columns)], body)
+
+
 def ratios(rows: dict[str, Row]) -> str:
     def cell(name: str, place: int) -> str:
         ours, people = (rows[row][COMPARED[place]] for row in (name, "people"))
@@ -120,6 +132,8 @@ def main() -> None:
     parser.add_argument("--size", default="small")
     parser.add_argument("--steps", type=int, default=4300)
     parser.add_argument("--batch", type=int, help="default: 100 at full, else 32, on any number of workers")
+    parser.add_argument("--spatial-steps", type=int, default=1000, help="of the spatial recipes, at small and batch 4")
+    parser.add_argument("--fine-tuning-steps", type=int, default=1500)
     parser.add_argument("--name", default="table")
     options = parser.parse_args()
     classes = options.classes or RIGHT_CLASSES.get(options.qmul.resolve().name)
@@ -132,11 +146,18 @@ def main() -> None:
     photo2strokes("evaluate", *judging, "--split", "validation", "--out", folder / "controls")
     batch = options.batch or (100 if options.size == "full" else 32)
     alike = Settings(data=data, size=options.size, steps=options.steps, batch=batch)
-    recipes = reversed(list(PUBLISHED)[1:])
-    models = train_all([replace(alike, recipe=r, name=f"{options.name}-{r}") for r in recipes], Manifest.read(data))
-    results = photo2strokes("evaluate", *judging, "--split", "test", "--out", folder / options.size, "--model", *models)
-    rows = {row.get("recipe", row["name"]): row for row in results["rows"]}
-    print(scores(rows), ratios(rows), "\n".join(rankings(rows)), f"Report: {results['report']}", sep="\n\n")
+    spatial = Settings(data=data, size="small", steps=options.spatial_steps, batch=4, validations=5)
+    runs = {r: replace(spatial if is_spatial(r) else alike, recipe=r, name=f"{options.name}-{r}") for r in RECIPE_NAMES}
+    tuning = replace(runs["spatial"], init=BUILTIN, steps=options.fine_tuning_steps, name=f"{options.name}-fine-tuned")
+    runs = {FINE_TUNED: tuning} | runs
+    models = {BUILTIN: BUILTIN} | dict(zip(runs, train_all(list(runs.values()), Manifest.read(data)), strict=True))
+    results = photo2strokes(
+        "evaluate", *judging, "--split", "test", "--out", folder / options.size, "--model", *models.values()
+    )
+    rows = dict(zip(["people", "edge-trace", *models], results["rows"], strict=True))
+    print(
+        scores(rows), spreads(rows), ratios(rows), "\n".join(rankings(rows)), f"Report: {results['report']}", sep="\n\n"
+    )
 
 
 if __name__ == "__main__":

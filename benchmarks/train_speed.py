@@ -57,7 +57,9 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=600)
     options = parser.parse_args()
     plain = baseline("cuda", 20)
-    settings = Settings(steps=options.steps, batch=BATCH, size="full", validations=1).completed("cuda", 1)
+    settings = Settings(recipe="paper", steps=options.steps, batch=BATCH, size="full", validations=1).completed(
+        "cuda", 1
+    )
     stopwatch = Stopwatch()
     loop.train(settings, Manifest.read(options.data), torch.device("cuda"), stopwatch)
     ours = stopwatch.samples_per_second()

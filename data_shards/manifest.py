@@ -13,8 +13,8 @@ FORMAT = Format("data set", 1, "manifest.json")
 SPLITS = ("train", "validation", "test")
 Kind = Literal["photos", "sketches", "links"]
 KINDS: tuple[Kind, ...] = ("photos", "sketches", "links")
-Need = Literal["photos", "edges", "pairs"]
-"""What a training term may need of a data set, beside its sketches."""
+Need = Literal["photos", "edges", "pairs", "mocks"]
+"""What a training term may need beside sketches. Mocks are painted from those, so every set has them."""
 
 
 @dataclass(frozen=True)

@@ -90,8 +90,8 @@ class Sketch:
         """As the model sees it."""
         return self.fitted(preprocessing.margin).simplified(preprocessing.tolerance, preprocessing.max_points)
 
-    def svg(self) -> str:
-        return writers.svg(self.strokes, self.size)
+    def svg(self, *, animated: bool = False) -> str:
+        return writers.svg(self.strokes, self.size, animated=animated)
 
     def save(self, path: str | Path) -> None:
         """Writes the format that the extension names: .svg, .png or .ndjson."""

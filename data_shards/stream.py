@@ -15,15 +15,17 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from photo2strokes.data_shards import augment, shards, stroke5
+from photo2strokes.data_shards import augment, painting, shards, stroke5
+from photo2strokes.data_shards.cues import with_cues
 from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest, Need
 from photo2strokes.data_shards.raster import Pixels, decode_png, resize
 from photo2strokes.data_shards.shards import Record
-from photo2strokes.data_shards.sketch import Floats
+from photo2strokes.data_shards.sketch import Floats, Sketch
 
 T = TypeVar("T")
 
 SHARDS_IN_MEMORY = 8  # of each kind
+MOCKS_A_SAMPLE = 4
 _SHARD_ORDER, _ROW_ORDER, _AUGMENTATION = range(3)
 
 
@@ -49,11 +51,11 @@ class SampleOrder:
 
     Every epoch lines the shards up in a new order, with their rows shuffled, and cuts that line into one
     stretch a worker. So workers share a shard where there are few, and fetch only their own where there
-    are many.
+    are many. A row of the batch takes `each` records.
     """
 
-    def __init__(self, counts: Sequence[int], share: Share, seed: Sequence[int]) -> None:
-        self.counts, self.share, self.seed = np.array(counts), share, seed
+    def __init__(self, counts: Sequence[int], share: Share, seed: Sequence[int], each: int = 1) -> None:
+        self.counts, self.seed, self.a_step = np.array(counts), seed, each * share.size
         self.total = sum(counts)
         self.first = self.total * share.rows.start // share.batch
         self.stretch = max(1, self.total * share.rows.stop // share.batch - self.first)
@@ -61,7 +63,7 @@ class SampleOrder:
     def at(self, step: int) -> list[tuple[int, list[int]]]:
         """Shards by index, each with the rows to take from it."""
         picks = []
-        position, end = step * self.share.size, (step + 1) * self.share.size
+        position, end = step * self.a_step, (step + 1) * self.a_step
         while position < end:
             epoch, done = divmod(position, self.stretch)
             shard, rows = self._rest_of_shard(epoch, self.first + done)
@@ -82,9 +84,11 @@ class SampleOrder:
 class _Samples(Generic[T]):
     """One kind of training sample, read through a few shards kept in memory."""
 
-    def __init__(self, manifest: Manifest, kind: Kind, decode: Callable[[Record], T], share: Share, seed: int) -> None:
+    def __init__(
+        self, manifest: Manifest, kind: Kind, decode: Callable[[Record], T], share: Share, seed: int, each: int = 1
+    ) -> None:
         listed = manifest.of("train", kind)
-        self.order = SampleOrder([shard.count for shard in listed], share, [seed, KINDS.index(kind)])
+        self.order = SampleOrder([shard.count for shard in listed], share, [seed, KINDS.index(kind)], each)
         self.lock = threading.Lock()
 
         @lru_cache(SHARDS_IN_MEMORY)
@@ -105,25 +109,35 @@ class TrainingStream:
     """Photos with their edges, and sketches, drawn independently of each other.
 
     The links are never opened unless `needs` has "pairs", which also keeps the training split in memory.
+    For the `spatial` recipes photos come with their cues, and sketches are warped whole and keep every point.
     """
 
-    def __init__(self, manifest: Manifest, share: Share, seed: int, image_size: int, needs: Collection[Need]) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        share: Share,
+        seed: int,
+        image_size: int,
+        needs: Collection[Need],
+        *,
+        spatial: bool = False,
+    ) -> None:
         def photo(record: Record) -> tuple[Pixels, Floats]:
             return resize(decode_png(record["png"]), image_size), shards.unpack_rows(record["edges.npy"])
 
         def sketch(record: Record) -> Floats:
             return shards.unpack_rows(record["strokes.npy"])
 
-        self.share, self.seed, self.needs = share, seed, needs
-        self.max_points = manifest.preprocessing.max_points
-        self.sketches = _Samples(manifest, "sketches", sketch, share, seed)
+        self.share, self.seed, self.needs, self.image_size, self.spatial = share, seed, needs, image_size, spatial
+        self.max_points, self.margin = manifest.preprocessing.max_points, manifest.preprocessing.margin
+        self.sketches = _Samples(manifest, "sketches", sketch, share, seed, MOCKS_A_SAMPLE if "mocks" in needs else 1)
         self.photos = _Samples(manifest, "photos", photo, share, seed)
         if "pairs" in needs:
             self.pairs = shards.read_pairs(manifest, "train", image_size)
             self.pair_order = SampleOrder([len(self.pairs.sketches)], share, [seed, KINDS.index("links")])
 
     def batch(self, step: int) -> dict[str, np.ndarray]:
-        """Stroke-5 `sketches` and, as needed, `photos` (uint8 RGB) and their stroke-5 `edges`."""
+        """Stroke-5 `sketches` and, as needed, uint8 `photos`, their `edges`, `mocks` and `mock_sketches`."""
         random = np.random.default_rng([self.seed, len(KINDS), _AUGMENTATION, step, self.share.rank])
         stretch = augment.random_stretch(self.share.size, random)
         if "pairs" in self.needs:
@@ -132,14 +146,30 @@ class TrainingStream:
                 "sketches": self._stroke5([self.pairs.sketches[row].rows() for row in picks], stretch, random),
                 "photos": augment.stretch_photos([self.pairs.photos[n] for n in self.pairs.owners[picks]], stretch),
             }
-        batch: dict[str, np.ndarray] = {"sketches": self._stroke5(self.sketches.at(step), stretch, random)}
+        sketches = self.sketches.at(step)
+        batch: dict[str, np.ndarray] = (
+            self._warped(sketches, random) if self.spatial else {"sketches": self._stroke5(sketches, stretch, random)}
+        )
         if "photos" in self.needs:
             pixels, edges = zip(*self.photos.at(step), strict=True)
             stretch = augment.random_stretch(self.share.size, random)
-            batch["photos"] = augment.stretch_photos(list(pixels), stretch)
+            photos = augment.stretch_photos(list(pixels), stretch)
+            batch["photos"] = np.stack([with_cues(photo) for photo in photos]) if self.spatial else photos
             if "edges" in self.needs:
                 batch["edges"] = self._stroke5(edges, stretch, random)
         return batch
+
+    def _warped(self, samples: Sequence[Floats], random: np.random.Generator) -> dict[str, np.ndarray]:
+        sketches = [augment.warped(Sketch.from_rows(rows), self.margin, random) for rows in samples]
+        points = stroke5.from_sketches(sketches, self.max_points).reshape(self.share.size, -1, self.max_points, 5)
+        if "mocks" not in self.needs:
+            return {"sketches": points[:, 0]}
+        mocks = np.stack([with_cues(painting.paint(s, self.margin, self.image_size, random)) for s in sketches])
+        return {
+            "sketches": points[:, 0],
+            "mocks": mocks.reshape(*points.shape[:2], *mocks.shape[1:]),
+            "mock_sketches": points,
+        }
 
     def _stroke5(self, samples: Sequence[Floats], stretch: Floats, random: np.random.Generator) -> Floats:
         rows, lengths = stroke5.pad(samples, self.max_points)

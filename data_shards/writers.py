@@ -16,16 +16,34 @@ Writer = Callable[[Strokes, PageSize, str], bytes]
 
 PEN_WIDTH = 0.008  # of the page's longer side
 PNG_SIDE = 1024
+SECONDS_TO_DRAW = 4.0
+_ANIMATION = """<style>
+path { stroke-dasharray: 1 2; animation: draw var(--time) linear var(--wait) backwards }
+@keyframes draw { from { stroke-dashoffset: 1.01 } }
+@media (prefers-reduced-motion) { path { animation: none } }
+</style>
+"""
 
 
-def svg(strokes: Strokes, size: PageSize) -> str:
-    """One path a stroke, in drawing order."""
+def svg(strokes: Strokes, size: PageSize, *, animated: bool = False) -> str:
+    """One path a stroke, in drawing order. An animated one draws itself once, with no script."""
     width, height = size
-    paths = "".join(f'<path d="{path_data(stroke)}"/>\n' for stroke in strokes)
+    paths = animated_paths(strokes) if animated else "".join(f'<path d="{path_data(s)}"/>\n' for s in strokes)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:g} {height:g}" fill="none" '
         f'stroke="#111" stroke-width="{PEN_WIDTH * max(size):.3g}" stroke-linecap="round" '
-        f'stroke-linejoin="round">\n{paths}</svg>\n'
+        f'stroke-linejoin="round">\n{_ANIMATION if animated else ""}{paths}</svg>\n'
+    )
+
+
+def animated_paths(strokes: Strokes) -> str:
+    """With when each stroke starts and how long it takes, for a pen that moves at one speed and pauses between."""
+    lengths = np.array([np.hypot(*np.diff(stroke, axis=0).T).sum() for stroke in strokes])
+    turns = lengths + 0.02 * (lengths.sum() or 1)
+    times = SECONDS_TO_DRAW * turns / turns.sum()
+    return "".join(
+        f'<path d="{path_data(stroke)}" pathLength="1" style="--wait:{end - time:.2f}s;--time:{time:.2f}s"/>\n'
+        for stroke, time, end in zip(strokes, times, times.cumsum(), strict=True)
     )
 
 

@@ -1,4 +1,4 @@
-"""Finds the folder of a MODEL: a `models:/` or `runs:/` URI, or a folder. Only a URI imports MLflow."""
+"""Finds the folder of a MODEL: a `models:/` or `runs:/` URI, `builtin`, or a folder. Only a URI imports MLflow."""
 
 import tempfile
 from collections.abc import Iterator
@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.distributed.home import local_store
+from photo2strokes.model.model_config import BUILTIN_FOLDER
+from photo2strokes.model.settings import BUILTIN
 
 PYFUNC_DATA = "data/model"
 """Where an MLflow model keeps our model folder."""
@@ -15,6 +17,7 @@ PYFUNC_DATA = "data/model"
 @contextmanager
 def model_folder(model: str) -> Iterator[str]:
     """Of an MLflow model only the weights and the config are used; its bundled code is never run."""
+    model = BUILTIN_FOLDER if model == BUILTIN else model
     with tempfile.TemporaryDirectory() as scratch:
         folder = _download(model, scratch) if model.startswith(("models:", "runs:")) else storage.absolute(model)
         yield storage.join(folder, PYFUNC_DATA) if storage.exists(storage.join(folder, "MLmodel")) else folder

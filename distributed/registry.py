@@ -13,7 +13,6 @@ from photo2strokes.distributed.mlflow_store import mlflow
 from photo2strokes.distributed.model_source import model_folder
 from photo2strokes.distributed.tracking import TrackedRun
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.settings import TEMPERATURE
 from photo2strokes.model.validation import SCORE_VERSION, Validator
 
 CHAMPION = "champion"
@@ -31,7 +30,7 @@ class Registered:
 def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest, package: Path) -> Registered:
     """`package` is a copy of the source that trained the model."""
     client, model, validator = run.client, Model.load(checkpoint), Validator(manifest)
-    score = validator.score(validator.tries(model)).value
+    score = validator.value_of(model)
     source = _log_pyfunc(run, model, package)
     if not client.search_registered_models(f"name = '{name}'"):
         client.create_registered_model(name)
@@ -52,20 +51,25 @@ def _beats_champion(model: Model, score: float, name: str, validator: Validator)
     except InputError as error:
         print(f"The champion stays, as it cannot be scored: {error}", file=sys.stderr)
         return False
-    if not validator.photos and champion.config.saw_photos:
-        return False  # a score without photos says nothing about drawing them
-    if model.config.saw_photos and not champion.config.saw_photos:
-        return True
-    return score > validator.score(validator.tries(champion)).value
+    if model.config.draws != champion.config.draws:
+        return model.config.draws
+    if not validator.photos and champion.config.imagines and not model.config.imagines:
+        return False  # it learnt from real photos, which a score on mocks cannot judge
+    return score > validator.value_of(champion)
 
 
 def _log_pyfunc(run: TrackedRun, model: Model, package: Path) -> "mlflow.models.model.ModelInfo":
-    types = mlflow.types
+    types, style = mlflow.types, model.nets.USUAL_STYLE
     signature = mlflow.models.ModelSignature(
         inputs=types.Schema([types.ColSpec("binary", "image")]),
         outputs=types.Schema([types.ColSpec("string", "svg"), types.ColSpec("string", "strokes")]),
         params=types.ParamSchema(
-            [types.ParamSpec("seed", "long", 0), types.ParamSpec("temperature", "double", TEMPERATURE)]
+            [
+                types.ParamSpec("seed", "long", 0),
+                types.ParamSpec("detail", "double", style.detail),
+                types.ParamSpec("tries", "long", style.tries),
+                types.ParamSpec("temperature", "double", style.temperature),
+            ]
         ),
     )
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
@@ -81,6 +85,6 @@ def _log_pyfunc(run: TrackedRun, model: Model, package: Path) -> "mlflow.models.
             data_path=f"{scratch}/model",
             code_paths=[str(package)],
             signature=signature,
-            pip_requirements=[f"{package}=={version(package).partition('+')[0]}" for package in REQUIREMENTS],
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
         )
     return info

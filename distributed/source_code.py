@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-SUBPACKAGES = ("data_shards", "model", "model.evaluation", "distributed", "jobs")
+SUBPACKAGES = ("data_shards", "model", "model.evaluation", "model.spatial", "distributed", "jobs")
 
 
 def _files() -> Iterator[tuple[Path, Path]]:

@@ -22,7 +22,7 @@ from photo2strokes.model.settings import Settings, flag
 if TYPE_CHECKING:
     from photo2strokes.distributed.tracking import TrackedRun
 
-MAY_CHANGE_ON_RESUME = ("workers", "cores", "device", "capture", "data")  # the data may move; its hash must not change
+MAY_CHANGE_ON_RESUME = ("workers", "cores", "device", "fast", "data")  # the data may move; its hash must not change
 
 
 @dataclass(frozen=True)

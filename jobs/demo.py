@@ -1,4 +1,4 @@
-"""Go the whole way on made-up data: pack, train on two workers, register, pull, and draw."""
+"""Go the whole way on made-up data: pack, fine-tune on two workers, register, pull, and draw."""
 
 import argparse
 import shlex
@@ -9,14 +9,14 @@ from itertools import islice
 from pathlib import Path
 
 from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import Settings
+from photo2strokes.model.settings import BUILTIN, Settings
 
 NAME = "photo2strokes-demo"
 PHOTOS, SKETCHES, SHOWN, SIDE = 600, 2000, 12, 128
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--minutes", default="2.5", help="how long to train (default: %(default)s)")
+    parser.add_argument("--minutes", default="1.5", help="how long to train (default: %(default)s)")
 
 
 def data_set() -> str:
@@ -32,7 +32,7 @@ def data_set() -> str:
     if not (folder / FORMAT.file).exists():
         with tempfile.TemporaryDirectory() as scratch:
             photos, sketches = synthetic.generate(scratch, PHOTOS, SKETCHES)
-            pack(sources.from_files(photos, [sketches]), str(folder), Preprocessing(128, max_points=20), Shares())
+            pack(sources.from_files(photos, [sketches]), str(folder), Preprocessing(128, max_points=32), Shares())
     return str(folder)
 
 
@@ -41,9 +41,9 @@ def run(options: argparse.Namespace) -> Result:
         "minutes": options.minutes,
         "workers": 2,
         "device": "cpu",
-        "size": "small",
+        "init": BUILTIN,
         "name": NAME,
-        "validations": 6,
+        "validations": 4,
     }
     Settings.parse(settings)
     data = data_set()
@@ -77,7 +77,8 @@ def _draw_held_out(data: str, model_uri: str) -> Path:
     from photo2strokes.sketcher import Sketcher
 
     photos = list(islice(shards.read_photos(Manifest.read(data), "test"), SHOWN))
-    sketches = Sketcher.load(model_uri).draw_all([photo.pixels for photo in photos])
+    sketcher = Sketcher.load(model_uri)
+    sketches = [sketcher.draw(photo.pixels) for photo in photos]
     folder = Path(data).parent
     for photo, sketch in zip(photos, sketches, strict=True):
         sketch.save(folder / "drawings" / Path(photo.name).with_suffix(".svg"))

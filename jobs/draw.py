@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.jobs import outputs
 from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import DEFAULT_MODEL, TEMPERATURE
+from photo2strokes.model.settings import BUILTIN
 
 if TYPE_CHECKING:
     from photo2strokes.data_shards.sketch import Sketch
@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("photos", metavar="PHOTO_OR_DIR", nargs="+")
-    add("--model", default=DEFAULT_MODEL, help="a models:/ or runs:/ URI, or a folder (default: %(default)s)")
+    add("--model", default=BUILTIN, help="a models:/ or runs:/ URI, or a folder (default: the one that ships)")
     add("--out", metavar="PATH", required=True, help="a .svg or .png file, an .ndjson file, or a folder for SVGs")
     add("--seed", metavar="N", type=int, default=0, help="another seed gives another drawing (default: 0)")
-    add("--temperature", metavar="T", type=float, default=TEMPERATURE, help="higher is looser (default: %(default)s)")
+    add("--detail", metavar="D", type=float, help="from 0, a few strokes, to 1, many (default: 0.5)")
+    add("--tries", metavar="N", type=int, help="how many drawings the best is chosen from (default: the model's)")
+    add("--temperature", metavar="T", type=float, help="up to 2; higher is looser (default: the model's)")
 
 
 def run(options: argparse.Namespace) -> Result:
@@ -52,17 +54,16 @@ def run(options: argparse.Namespace) -> Result:
 
 
 def _drawings(urls: list[str], options: argparse.Namespace, skipped: list[str]) -> Iterator[tuple[int, "Sketch"]]:
-    from photo2strokes.sketcher import BATCH, Sketcher
+    from photo2strokes.sketcher import Sketcher
 
     sketcher = Sketcher.load(options.model)
-    for start in range(0, len(urls), BATCH):
-        photos = {}
-        for index, url in enumerate(urls[start : start + BATCH], start):
-            try:
-                photos[index] = sketcher.read(url)
-            except InputError as error:
-                skipped.append(str(error))
-        sketches = sketcher.draw_all(list(photos.values()), seed=options.seed, temperature=options.temperature)
-        yield from zip(photos, sketches, strict=True)
+    how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature")}
+    for index, url in enumerate(urls):
+        try:
+            photo = sketcher.read(url)
+        except InputError as error:
+            skipped.append(str(error))
+        else:
+            yield index, sketcher.draw(photo, **how)
     if len(skipped) == len(urls):
         raise InputError(skipped[0])

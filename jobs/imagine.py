@@ -6,13 +6,19 @@ import re
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.jobs import outputs
 from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import DEFAULT_MODEL
+from photo2strokes.model.settings import DEFAULT_NAME
+
+BATCH = 64
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sketches", metavar="SKETCH", nargs="+", help="Quick, Draw! ndjson files, or folders of them")
-    add("--model", default=DEFAULT_MODEL, help="a models:/ or runs:/ URI, or a folder (default: %(default)s)")
+    add("sketches", metavar="SKETCH", nargs="+", help="Quick, Draw! ndjson, SVGs, scans, or folders of them")
+    add(
+        "--model",
+        default=f"models:/{DEFAULT_NAME}@champion",
+        help="a models:/ or runs:/ URI, or a folder (default: %(default)s)",
+    )
     add("--out", metavar="PATH", required=True, help="a .png file, or a folder for one PNG a sketch")
 
 
@@ -34,7 +40,7 @@ def run(options: argparse.Namespace) -> Result:
             f"--out {options.out}: name a folder, or a .png file for one sketch ({len(sketches)} were read)"
         )
 
-    from photo2strokes.sketcher import BATCH, Sketcher
+    from photo2strokes.sketcher import Sketcher
 
     model = Sketcher.load(options.model).model
     for start in range(0, len(sketches), BATCH):

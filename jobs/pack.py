@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--qmul", metavar="DIR", help="ChairV2 or ShoeV2, as distributed")
-    source.add_argument("--sketches", metavar="URL", nargs="+", help="Quick, Draw! ndjson files, or folders of them")
+    source.add_argument(
+        "--sketches", metavar="URL", nargs="+", help="Quick, Draw! ndjson, SVGs, scans, or folders of them"
+    )
     add("--photos", metavar="URL", help="a folder of photos; they need not show what the sketches show")
     add("--pairs", metavar="CSV", help="columns `sketch` (a key_id) and `photo` (a path in the folder)")
     add("--out", metavar="URL", required=True, help="a folder or bucket prefix")

@@ -1,6 +1,6 @@
-"""What makes a step fast on a GPU. It computes the same terms, with bfloat16 convolutions and TF32 products.
+"""What makes a step fast. It computes the same terms, with bfloat16 convolutions and, on a GPU, TF32 products.
 
-A step is thousands of kernels that each fill a fraction of the GPU. So it is recorded once as a CUDA
+On a GPU a step is thousands of kernels that each fill a fraction of the GPU. So it is recorded once as a CUDA
 graph, with its independent branches on streams of their own and its element-wise chains compiled.
 Outside `CapturedStep`, and so on every CPU, `fused` and `side_by_side` simply call their arguments.
 """
@@ -19,6 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _capturing = ContextVar("capturing", default=False)
+_bfloat16_on = ContextVar[str | None]("bfloat16_on", default=None)
 
 
 def fused(function: Callable[P, T]) -> Callable[P, T]:
@@ -56,9 +57,26 @@ def static_shapes() -> bool:
     return _capturing.get()
 
 
-def convolution_precision() -> AbstractContextManager[object]:
-    """bfloat16 in a captured step. The recurrent networks, whose errors add up, keep float32 states."""
-    return torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if _capturing.get() else nullcontext()
+def reduced_precision() -> AbstractContextManager[object]:
+    """Marks layers that may run in bfloat16. Recurrent states and positions, whose errors add up, never do."""
+    device_type = _bfloat16_on.get()
+    return torch.autocast(device_type, torch.bfloat16, cache_enabled=False) if device_type else nullcontext()
+
+
+@contextmanager
+def bfloat16_on(device_type: str | None) -> Iterator[None]:
+    token = _bfloat16_on.set(device_type)
+    try:
+        yield
+    finally:
+        _bfloat16_on.reset(token)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware: emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 class CapturedStep(Generic[T]):
@@ -71,7 +89,7 @@ class CapturedStep(Generic[T]):
         self.graph = torch.cuda.CUDAGraph()
         self.graph.register_generator_state(noise)
         stream = torch.cuda.Stream()
-        with _capture_settings():
+        with _capture_settings(), bfloat16_on("cuda"):
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(2):  # compiling and choosing convolution algorithms cannot be captured

@@ -8,18 +8,19 @@ import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
 
 from photo2strokes.data_shards import raster, storage, stroke5
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.data_shards.sketch import Floats, Sketch
 from photo2strokes.model.model_config import WEIGHTS_FILE, ModelConfig
-from photo2strokes.model.networks import Networks
-from photo2strokes.model.noise import Noise
+from photo2strokes.model.networks import Networks, mean_of
 from photo2strokes.model.photo_networks import from_pixels, to_pixels
 from photo2strokes.model.recipes import RECIPES
-from photo2strokes.model.settings import TEMPERATURE
+from photo2strokes.model.style import Style
+
+AT_ONCE = 64  # drawings, which bounds memory
 
 
 @dataclass(frozen=True)
@@ -38,53 +39,55 @@ class Model:
         model = cls.untrained(ModelConfig.read(folder), seed=0)
         url = storage.join(folder, WEIGHTS_FILE)
         try:
-            model.nets.load_state_dict(read_tensors(url))
-        except RuntimeError as error:
+            model._learnt().load_state_dict(read_tensors(url))
+        except (RuntimeError, AttributeError) as error:
             raise InputError(f"{url}: the weights do not fit the model's config") from error
         return model
 
-    @property
-    def imagines(self) -> bool:
-        return RECIPES[self.config.recipe].imagines
-
     def save(self, folder: str) -> None:
-        write_tensors(storage.join(folder, WEIGHTS_FILE), self.nets.state_dict())
+        write_tensors(storage.join(folder, WEIGHTS_FILE), self._learnt().state_dict())
         self.config.write(folder)
 
-    def draw(self, photos: Sequence[Pixels], seeds: Sequence[int], temperature: float = TEMPERATURE) -> list[Sketch]:
-        """Draws preprocessed photos in the unit square. Each has its own seed, so the batch does not matter."""
-        pixels = torch.from_numpy(np.stack([raster.resize(photo, self.config.size.image) for photo in photos]))
-        return self._sketches(self.nets.draw, from_pixels(pixels.to(self.nets.device)), seeds, temperature)
+    def draw(self, photos: Sequence[Pixels], seeds: Sequence[int], style: Style | None = None) -> list[Sketch]:
+        """Draws preprocessed photos in the unit square, each from its own seed.
 
-    def redraw(
-        self, sketches: Sequence[Sketch], seeds: Sequence[int], temperature: float = TEMPERATURE
-    ) -> list[Sketch]:
-        return self._sketches(self.nets.redraw, self._points(sketches), seeds, temperature)
+        Rounding depends on the size of a batch and can tip a choice; a photo drawn alone is drawn exactly alike.
+        """
+        style = style or self.nets.USUAL_STYLE
+        shown = np.stack([self.nets.shown(raster.resize(photo, self.config.size.image), style) for photo in photos])
+        return self._sketches(lambda pixels: self.nets.translate(from_pixels(pixels)), shown, seeds, style)
+
+    def redraw(self, sketches: Sequence[Sketch], seeds: Sequence[int], style: Style | None = None) -> list[Sketch]:
+        """G_S(E_S(sketch))."""
+        points, style = self._points(sketches), style or self.nets.USUAL_STYLE
+        return self._sketches(lambda batch: mean_of(self.nets.E_S(batch)), points, seeds, style)
 
     @torch.no_grad()
     def imagine(self, sketches: Sequence[Sketch]) -> list[Pixels]:
-        if not self.imagines:
-            raise InputError(f"a {self.config.recipe} model never learns to imagine photos")
-        return list(to_pixels(self.nets.imagine(self._points(sketches))).contiguous().cpu().numpy())
+        if not self.config.imagines:
+            raise InputError("this model never learnt to imagine photos: it has no G_I")
+        batches = torch.from_numpy(self._points(sketches)).to(self.nets.device).split(AT_ONCE)
+        return [photo for batch in batches for photo in to_pixels(self.nets.imagine(batch)).contiguous().cpu().numpy()]
 
-    def _points(self, sketches: Sequence[Sketch]) -> Tensor:
+    def _learnt(self) -> nn.Module:
+        return nn.ModuleDict({name: self.nets.get_submodule(name) for name in self.config.learnt})
+
+    def _points(self, sketches: Sequence[Sketch]) -> Floats:
         prepared = [sketch.prepared(self.config.preprocessing) for sketch in sketches]
-        points = stroke5.from_sketches(prepared, self.config.preprocessing.max_points)
-        return torch.from_numpy(points).to(self.nets.device)
+        return stroke5.from_sketches(prepared, self.config.preprocessing.max_points)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _sketches(
-        self, path: Callable[[Tensor, Tensor, float], Tensor], inputs: Tensor, seeds: Sequence[int], temperature: float
+        self, encode: Callable[[Tensor], Tensor], inputs: np.ndarray, seeds: Sequence[int], style: Style
     ) -> list[Sketch]:
-        if not 0 < temperature <= 2:
-            raise InputError(f"the temperature must be above 0 and at most 2, not {temperature}")
         if min(seeds) < 0:
             raise InputError(f"the seed must be 0 or more, not {min(seeds)}")
-        # Drawn on the CPU, so that a seed means the same on every device.
-        source, steps = Noise(1, slice(1), torch.device("cpu")), self.config.preprocessing.max_points
-        noise = torch.cat([self.nets.drawing_noise(source.seed(seed), steps) for seed in seeds])
-        drawn = path(inputs, noise.to(inputs.device), temperature)
-        return [stroke5.to_sketch(points) for points in drawn.cpu().numpy()]
+        sketches, count = [], max(1, AT_ONCE // style.tries)
+        for start in range(0, len(inputs), count):
+            latents = encode(torch.from_numpy(inputs[start : start + count]).to(self.nets.device))
+            steps = self.config.preprocessing.max_points
+            sketches += self.nets.draw(latents, seeds[start : start + count], steps, style)
+        return sketches
 
 
 def write_tensors(url: str, tensors: dict[str, Tensor]) -> None:

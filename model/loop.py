@@ -22,12 +22,14 @@ from photo2strokes.model.model_config import ModelConfig
 from photo2strokes.model.objective import Weights
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.settings import Settings
-from photo2strokes.model.sizes import SIZES
+from photo2strokes.model.sizes import is_spatial, size_of
 from photo2strokes.model.step import Stepper
 from photo2strokes.model.validation import Validator
 
 STEPS_A_REPORT = {"cpu": 10, "cuda": 50}  # a report waits for the device
 WARM_UP_STEPS = 20
+NEW_NETWORKS_ALONE = 0.1  # of a run that starts from a model that lacks some
+INHERITED_RATE = 1 / 3  # of the new networks'
 FINAL_RATE = 0.05  # of the peak
 
 
@@ -81,31 +83,39 @@ class _Run:
         self.settings, self.device, self.observer, self.peak_rate = (settings, device, observer, settings.learning_rate)
         rank, workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         share = Share(settings.batch, rank, workers)
-        self.position = checkpoint.read_position(resume_from) if resume_from else Position()
         self.model = Model.load(resume_from) if resume_from else _first_model(settings, manifest, init_from)
         self.model.nets.to(device)
         if dist.is_initialized():  # a seed need not give the same weights on two kinds of processor
             for parameter in self.model.nets.parameters():
                 dist.broadcast(parameter.detach(), 0)
-        weights = Weights(settings.alpha, settings.lambda_, settings.gamma)
-        objective = RECIPES[self.model.config.recipe].objective(weights, has_photos=manifest.has_photos)
-        capture = device.type == "cuda" and settings.capture != "off"
-        self.stepper = Stepper(self.model.nets, objective, share, settings.seed, capture=capture)
+        assert settings.alpha is not None and settings.lambda_ is not None and settings.gamma is not None
+        weights, config = Weights(settings.alpha, settings.lambda_, settings.gamma), self.model.config
+        objective = RECIPES[config.recipe].objective(weights, has_photos=manifest.has_photos)
+        self.stepper = Stepper(self.model.nets, objective, share, settings.seed, fast=settings.fast == "on")
+        self.position = Position(inherited=config.learnt)
         if resume_from:
-            checkpoint.restore_optimizer(resume_from, self.model, self.stepper.optimizer)
-        self.stream = TrainingStream(manifest, share, settings.seed, self.model.config.size.image, objective.needs)
+            self.position = checkpoint.read_position(resume_from)
+            checkpoint.restore_optimizer(resume_from, self.stepper.optimizer)
+        self.stream = TrainingStream(
+            manifest, share, settings.seed, config.size.image, objective.needs, spatial=is_spatial(config.recipe)
+        )
         self.validator = Validator(manifest) if rank == 0 else None
+        self.unscored_start = bool(init_from) and not resume_from
 
     def to_the_end(self) -> Model:
-        first = self.position
+        if self.unscored_start:  # it competes with the run's checkpoints, so a run cannot end worse than it began
+            self._validate_and_save({})
+        learnt = tuple(sorted(self.stepper.objective.trains.union(self.model.config.learnt)))
+        first, self.model = self.position, Model(replace(self.model.config, learnt=learnt), self.model.nets)
         threads = 4 if self.device.type == "cuda" else 1
         with closing(prefetch(self._batch, first.step, threads)) as batches:
             values: list[Tensor] = []
             validated = self._validations_due()
             warm_at = None
             while self._done() < 1:
-                step = self.position.step
-                values.append(self.stepper.step(next(batches), step, learning_rate(self.peak_rate, step, self._done())))
+                step, batch = self.position.step, next(batches)
+                rate = learning_rate(self.peak_rate, step, self._done())
+                values.append(self.stepper.step(batch, step, rate, self._slowed()))
                 self.position = replace(self.position, step=step + 1)
                 # The clock starts after the first step, which may compile.
                 warm_at = warm_at or time.perf_counter()
@@ -120,7 +130,7 @@ class _Run:
                 values.clear()
                 if self._validations_due() > validated:
                     validated = self._validations_due()
-                    self._validate_and_save()
+                    self._validate_and_save(self.stepper.gradient_shares(batch, step) if self.validator else {})
         return self.model
 
     def _batch(self, step: int) -> dict[str, Tensor]:
@@ -129,6 +139,12 @@ class _Run:
             return batch
         with torch.cuda.device(self.device):  # a new thread would otherwise open a context on GPU 0
             return {name: tensor.pin_memory() for name, tensor in batch.items()}
+
+    def _slowed(self) -> dict[str, float]:
+        """Untrained critics would only damage the networks of a first model, so those wait for them."""
+        has_new = not self.stepper.objective.trains.issubset(self.position.inherited)
+        waiting = has_new and self._done() < NEW_NETWORKS_ALONE
+        return dict.fromkeys(self.position.inherited, 0 if waiting else INHERITED_RATE)
 
     def _done(self) -> float:
         steps, minutes = self.settings.steps, self.settings.minutes
@@ -159,14 +175,16 @@ class _Run:
         if self.stepper.share.rank == 0:
             self.observer.report(Report(self.position.step, self._done(), metrics, grid))
 
-    def _validate_and_save(self) -> None:
+    def _validate_and_save(self, gradient_shares: dict[str, float]) -> None:
         if self.validator is None:
             self.observer.checkpoint(self.position.step, None, None)
             return
         tries = self.validator.tries(self.model)
         score = self.validator.score(tries)
         parts = {"score": score.value, **asdict(score)}
-        self._report({f"validation/{name}": value for name, value in parts.items()}, self.validator.grid(tries))
+        metrics = {f"validation/{name}": value for name, value in parts.items()}
+        metrics |= {f"gradient_share/{name}": share for name, share in gradient_shares.items()}
+        self._report(metrics, self.validator.grid(tries))
         save = partial(checkpoint.save, model=self.model, optimizer=self.stepper.optimizer, position=self.position)
         self.observer.checkpoint(self.position.step, score.value, save)
 
@@ -174,10 +192,8 @@ class _Run:
 def _first_model(settings: Settings, manifest: Manifest, init_from: str | None) -> Model:
     if init_from:
         init = Model.load(init_from)
-        saw_photos = init.config.saw_photos or manifest.has_photos
-        return Model(replace(init.config, preprocessing=manifest.preprocessing, saw_photos=saw_photos), init.nets)
+        return Model(replace(init.config, preprocessing=manifest.preprocessing), init.nets)
     assert settings.recipe and settings.size, "the settings are not completed"
-    config = ModelConfig(
-        settings.recipe, settings.size, SIZES[settings.size], manifest.preprocessing, manifest.has_photos
-    )
+    size = size_of(settings.recipe, settings.size)
+    config = ModelConfig(settings.recipe, settings.size, size, manifest.preprocessing, learnt=())
     return Model.untrained(config, settings.seed)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from photo2strokes.data_shards.stroke5 import FINISHED
+from photo2strokes.model.accelerate import fused
 from photo2strokes.model.noise import Noise
 
 PEN_STATES = 3
@@ -56,6 +58,15 @@ class Mixture(NamedTuple):
         x = mean_x + temperature**0.5 * sigma_x * u
         y = mean_y + temperature**0.5 * sigma_y * (rho * u + (1 - rho.square()).sqrt() * v)
         return torch.cat([x, y, _choose(self.pen_logits / temperature + for_pen)], -1)
+
+
+@fused
+def sketch_likelihood_loss(outputs: Tensor, points: Tensor) -> Tensor:
+    """Eq. 2: offsets over the sketch's own points, and pen states over all N_max steps, by N_max."""
+    mixture = Mixture.from_output(outputs)
+    offsets = -mixture.log_density(points[..., :2]) * (1 - points[..., 2 + FINISHED])
+    pen = -(points[..., 2:] * mixture.pen_logits.log_softmax(-1)).sum(-1)
+    return (offsets + pen).mean()
 
 
 def _choose(noisy_logits: Tensor) -> Tensor:

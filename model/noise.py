@@ -22,6 +22,8 @@ class Noise:
     def normal(self, *shape: int) -> Tensor:
         return torch.randn(self.total, *shape, generator=self.generator, device=self.device)[self.rows]
 
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.rand(self.total, *shape, generator=self.generator, device=self.device)[self.rows]
+
     def gumbel(self, *shape: int) -> Tensor:
-        uniform = torch.rand(self.total, *shape, generator=self.generator, device=self.device)[self.rows]
-        return -(-uniform.clamp(min=1e-20).log()).log()
+        return -(-self.uniform(*shape).clamp(min=1e-20).log()).log()

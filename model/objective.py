@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 import torch
@@ -10,27 +10,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from photo2strokes.data_shards.manifest import Need
-from photo2strokes.data_shards.stroke5 import FINISHED
-from photo2strokes.model.accelerate import fused, side_by_side
-from photo2strokes.model.mixture import Mixture
+from photo2strokes.model.accelerate import side_by_side
 from photo2strokes.model.networks import Networks, mean_of
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.photo_networks import from_pixels
+
+MIRROR_WEIGHT = 8  # at 1 the latent game drowns it in T_S→I
 
 
 def kl_divergence(moments: Tensor) -> Tensor:
     """Against a unit Gaussian, for each dimension of the latent."""
     mean, log_variance = moments.chunk(2, 1)
     return 0.5 * (mean.square() + log_variance.exp() - log_variance - 1).mean()
-
-
-@fused
-def sketch_likelihood_loss(outputs: Tensor, points: Tensor) -> Tensor:
-    """Eq. 2: offsets over the sketch's own points, and pen states over all N_max steps, by N_max."""
-    mixture = Mixture.from_output(outputs)
-    offsets = -mixture.log_density(points[..., :2]) * (1 - points[..., 2 + FINISHED])
-    pen = -(points[..., 2:] * mixture.pen_logits.log_softmax(-1)).sum(-1)
-    return (offsets + pen).mean()
 
 
 def gan_loss(logits: Tensor, *, called_real: bool) -> Tensor:
@@ -47,11 +38,12 @@ class Latents:
     """A batch, and what the terms share: each encoder's moments, z_i, z_s, their translations, and z_edges."""
 
     def __init__(self, nets: Networks, batch: Mapping[str, Tensor], noise: Noise) -> None:
-        self.nets, self.noise, self.sketches = nets, noise, batch["sketches"]
+        self.nets, self.batch, self.noise, self.sketches = nets, batch, noise, batch["sketches"]
         encodings = {"sketches": lambda: nets.E_S(self.sketches)}
         if "photos" in batch:
-            self.photos = from_pixels(batch["photos"])
-            encodings["photos"] = lambda: nets.E_I(self.photos)
+            shown = from_pixels(batch["photos"])
+            self.photos = shown[:, :3]  # without any cues
+            encodings["photos"] = lambda: nets.E_I(shown)
         if "edges" in batch:
             encodings["edges"] = torch.no_grad()(lambda: nets.E_S(batch["edges"]))
         self.moments: dict[str, Tensor] = dict(zip(encodings, side_by_side(*encodings.values()), strict=True))
@@ -65,19 +57,35 @@ class Latents:
         self.z_si: Tensor = nets.T_SI(self.z_s)
         self.z_isi: Tensor = nets.T_SI(self.z_is)
 
+    @cached_property
+    def imagined(self) -> Tensor:
+        """G_I(T_S→I(E_S(s)))."""
+        photos: Tensor = self.nets.G_I(self.z_si)
+        return photos
+
     def drawn_sketches(self) -> Tensor:
         """G_S(T_I→S(E_I(i))), with G_S fed its own points."""
-        return self.nets.G_S.draw(self.z_is, self.nets.drawing_noise(self.noise, self.sketches.shape[1]))
+        return self.nets.fakes(self.z_is, self.nets.drawing_noise(self.noise, self.sketches.shape[1]))
 
     def sketch_loss(self, latents: Tensor) -> Tensor:
-        return sketch_likelihood_loss(self.nets.G_S(latents, self.sketches), self.sketches)
+        return self.nets.sketch_loss(latents, self.sketches, self.noise)
+
+    def painted_loss(self) -> Tensor:
+        """G_S(T_I→S(E_I(mock))) must give back the sketch that the mock was painted from. A row's mocks add up."""
+        mocks, sketches = self.batch["mocks"], self.batch["mock_sketches"]
+        latents = self.nets.translate(from_pixels(mocks.flatten(0, 1)))
+        return mocks.shape[1] * self.nets.sketch_loss(latents, sketches, self.noise)
 
     def photo_loss(self, latents: Tensor) -> Tensor:
         return F.l1_loss(self.nets.G_I(latents), self.photos)
 
+    def painted_photo_loss(self) -> Tensor:
+        """The mirror: a sketch is imagined as its own mock. Without it, imagined photos stay line drawings."""
+        return MIRROR_WEIGHT * F.l1_loss(self.imagined, from_pixels(self.batch["mocks"][:, 0, ..., :3]))
+
     def _sample(self, moments: Tensor) -> Tensor:
         mean, log_variance = moments.chunk(2, 1)
-        return mean + (0.5 * log_variance).exp() * self.nets.latent_noise(self.noise)
+        return mean + (0.5 * log_variance).exp() * self.noise.normal(*mean.shape[1:])
 
 
 @dataclass(frozen=True)
@@ -98,6 +106,8 @@ Role = Literal["gan", "reconstruction", "kl", "cycle"]
 class Term:
     name: str
     role: Role
+    trains: str
+    """The networks that its gradient reaches."""
     loss: Callable[[Latents], Tensor]
     needs: tuple[Need, ...] = ("photos",)
 
@@ -111,6 +121,7 @@ class Adversary:
 
     name: str
     discriminator: str
+    trains: str
     real: Callable[[Latents], Tensor]
     fake: Callable[[Latents], Tensor]
     role: Role = "gan"
@@ -128,35 +139,39 @@ class Adversary:
 Terms = tuple[Term | Adversary, ...]
 
 VAE_PHOTO: Terms = (  # Eq. 1
-    Term("photo_reconstruction", "reconstruction", lambda x: x.photo_loss(x.z_i)),
-    Term("photo_kl", "kl", lambda x: kl_divergence(x.moments["photos"])),
+    Term("photo_reconstruction", "reconstruction", "E_I G_I", lambda x: x.photo_loss(x.z_i)),
+    Term("photo_kl", "kl", "E_I", lambda x: kl_divergence(x.moments["photos"])),
 )
 VAE_SKETCH: Terms = (  # Eq. 2, with sketch-rnn's KL
-    Term("sketch_reconstruction", "reconstruction", lambda x: x.sketch_loss(x.z_s), needs=()),
-    Term("sketch_kl", "kl", lambda x: kl_divergence(x.moments["sketches"]), needs=()),
+    Term("sketch_reconstruction", "reconstruction", "E_S G_S", lambda x: x.sketch_loss(x.z_s), needs=()),
+    Term("sketch_kl", "kl", "E_S", lambda x: kl_divergence(x.moments["sketches"]), needs=()),
 )
 GAN_ON_DATA: Terms = (  # Eq. 3
-    Adversary("gan_sketch", "D_S", real=lambda x: x.sketches, fake=Latents.drawn_sketches),
-    Adversary("gan_photo", "D_I", real=lambda x: x.photos, fake=lambda x: x.nets.G_I(x.z_si)),
+    Adversary("gan_sketch", "D_S", "E_I T_IS G_S", real=lambda x: x.sketches, fake=Latents.drawn_sketches),
+    Adversary("gan_photo", "D_I", "E_S T_SI G_I", real=lambda x: x.photos, fake=lambda x: x.imagined),
 )
 GAN_ON_LATENTS: Terms = (  # Eq. 4
-    Adversary("gan_sketch_latent", "D_IS", real=lambda x: x.z_s, fake=lambda x: x.z_is),
-    Adversary("gan_photo_latent", "D_SI", real=lambda x: x.z_i, fake=lambda x: x.z_si),
+    Adversary("gan_sketch_latent", "D_IS", "E_I T_IS", real=lambda x: x.z_s, fake=lambda x: x.z_is),
+    Adversary("gan_photo_latent", "D_SI", "E_S T_SI", real=lambda x: x.z_i, fake=lambda x: x.z_si),
 )
 CYCLE_PLUS: Terms = (  # Eq. 5
-    Term("cycle_edges", "cycle", lambda x: pull(x.z_is, towards=x.z_edges), needs=("photos", "edges")),
-    Term("cycle_photo", "cycle", lambda x: pull(x.z_isi, towards=x.z_i)),
-    Term("cycle_sketch", "cycle", lambda x: pull(x.nets.T_IS(x.z_isi), towards=x.z_is)),
+    Term("cycle_edges", "cycle", "E_I T_IS", lambda x: pull(x.z_is, towards=x.z_edges), ("photos", "edges")),
+    Term("cycle_photo", "cycle", "E_I T_IS T_SI", lambda x: pull(x.z_isi, towards=x.z_i)),
+    Term("cycle_sketch", "cycle", "E_I T_IS T_SI", lambda x: pull(x.nets.T_IS(x.z_isi), towards=x.z_is)),
+)
+PAINTED: Terms = (
+    Term("painted", "reconstruction", "E_I T_IS G_S", Latents.painted_loss, ("mocks",)),
+    Term("painted_photo", "reconstruction", "E_S T_SI G_I", Latents.painted_photo_loss, ("photos", "mocks")),
 )
 
 # The rivals' terms, for which the sketches of a batch must show its photos.
 _PAIRS: tuple[Need, ...] = ("photos", "pairs")
 PIX2SEQ: Terms = (
-    Term("photo_to_sketch", "reconstruction", lambda x: x.sketch_loss(mean_of(x.moments["photos"])), _PAIRS),
+    Term("photo_to_sketch", "reconstruction", "E_I G_S", lambda x: x.sketch_loss(mean_of(x.moments["photos"])), _PAIRS),
 )
 ACROSS_DOMAINS: Terms = (
-    Term("photo_to_sketch", "reconstruction", lambda x: x.sketch_loss(x.z_i), _PAIRS),
-    Term("sketch_to_photo", "reconstruction", lambda x: x.photo_loss(x.z_s), _PAIRS),
+    Term("photo_to_sketch", "reconstruction", "E_I G_S", lambda x: x.sketch_loss(x.z_i), _PAIRS),
+    Term("sketch_to_photo", "reconstruction", "E_S G_I", lambda x: x.photo_loss(x.z_s), _PAIRS),
 )
 
 
@@ -168,6 +183,11 @@ class Objective:
     @property
     def needs(self) -> set[Need]:
         return {need for term in self.terms for need in term.needs}
+
+    @property
+    def trains(self) -> set[str]:
+        discriminators = {term.discriminator for term in self.terms if isinstance(term, Adversary)}
+        return discriminators.union(*(term.trains.split() for term in self.terms))
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:
         """Every term unweighted, each discriminator's loss, and the totals of the two sides."""

@@ -6,17 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from photo2strokes.model.accelerate import convolution_precision, fused
-from photo2strokes.model.sizes import Size
+from photo2strokes.model.accelerate import fused, reduced_precision
+from photo2strokes.model.sizes import VectorSize
 
 
 def from_pixels(pixels: Tensor) -> Tensor:
     """From (batch, side, side, 3) uint8. Channels stay last in memory, where convolutions are fastest."""
-    return pixels.permute(0, 3, 1, 2) / 127.5 - 1
+    return pixels.float().div_(127.5).sub_(1).permute(0, 3, 1, 2)
 
 
 def to_pixels(photos: Tensor) -> Tensor:
-    return ((photos + 1) * 127.5).round().to(torch.uint8).permute(0, 2, 3, 1)
+    return ((photos.clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8).permute(0, 2, 3, 1)
 
 
 def dense(*widths: int) -> nn.Sequential:
@@ -49,27 +49,27 @@ def _instance_norm_relu(features: Tensor, weight: Tensor, bias: Tensor) -> Tenso
     return normed.to(features.dtype, memory_format=torch.channels_last)
 
 
-def _grid_side(size: Size) -> int:
+def _grid_side(size: VectorSize) -> int:
     return size.image >> len(size.channels)
 
 
 class PhotoEncoder(nn.Module):
     """Returns the mean and the log variance of Z_I, side by side."""
 
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: VectorSize) -> None:
         super().__init__()
         self.convolutions = nn.Sequential(*_blocks(nn.Conv2d, (3, *size.channels)))
         self.head = dense(size.channels[-1] * _grid_side(size) ** 2, size.hidden, 2 * size.latent)
 
     def forward(self, photos: Tensor) -> Tensor:
-        with convolution_precision():
+        with reduced_precision():
             features = self.convolutions(photos)
         moments: Tensor = self.head(features.flatten(1).float())
         return moments
 
 
 class PhotoDecoder(nn.Module):
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: VectorSize) -> None:
         super().__init__()
         self.grid = (size.channels[-1], _grid_side(size), _grid_side(size))
         self.spread = nn.Linear(size.latent, size.channels[-1] * _grid_side(size) ** 2)
@@ -78,7 +78,7 @@ class PhotoDecoder(nn.Module):
 
     def forward(self, latents: Tensor) -> Tensor:
         grid = self.spread(latents).unflatten(1, self.grid).contiguous(memory_format=torch.channels_last)
-        with convolution_precision():
+        with reduced_precision():
             photos: Tensor = self.convolutions(grid)
         return photos.float().tanh()
 
@@ -86,12 +86,12 @@ class PhotoDecoder(nn.Module):
 class PhotoDiscriminator(nn.Module):
     """One logit for each patch."""
 
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: VectorSize) -> None:
         super().__init__()
         channels = (3, *size.channels[:-1])
         self.convolutions = nn.Sequential(*_blocks(nn.Conv2d, channels), nn.Conv2d(channels[-1], 1, 4))
 
     def forward(self, photos: Tensor) -> Tensor:
-        with convolution_precision():
+        with reduced_precision():
             logits: Tensor = self.convolutions(photos)
         return logits.float()

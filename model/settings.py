@@ -5,18 +5,39 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.model.sizes import SIZES
+from photo2strokes.model.sizes import SIZE_NAMES, is_spatial
 
-RECIPE_NAMES = ("paper", "paper-no-translator", "paper-no-edge", "paper-no-cycle", "pix2seq", "shortcut-cycle")
+RECIPE_NAMES = (
+    *("spatial", "spatial-no-gan", "spatial-no-cycle", "spatial-no-painted"),
+    *("paper", "paper-no-translator", "paper-no-edge", "paper-no-cycle", "pix2seq", "shortcut-cycle"),
+)
 DEFAULT_NAME = "photo2strokes"
-DEFAULT_MODEL = f"models:/{DEFAULT_NAME}@champion"
-TEMPERATURE = 0.1  # of drawing; training draws at 1
+BUILTIN = "builtin"
+"""The name of the model that ships with the package."""
 
-# Batch for each worker, steps and learning rate, where the user gives none.
-_DEFAULTS_BY_SIZE = {"tiny": (8, 200, 3e-3), "small": (16, 5_000, 3e-3), "full": (100, 5_000, 1e-3)}
+
+class _Usual(NamedTuple):
+    batch_each: int
+    steps: int
+    learning_rate: float
+    alpha: float
+    lambda_: float
+    gamma: float
+
+
+_USUAL_FOR_GRIDS = {
+    "tiny": _Usual(4, 200, 6e-3, 0.1, 30.0, 10.0),
+    "small": _Usual(4, 5_000, 3e-3, 0.1, 30.0, 10.0),
+    "full": _Usual(32, 5_000, 2e-3, 0.1, 30.0, 10.0),
+}
+_USUAL_FOR_VECTORS = {
+    "tiny": _Usual(8, 200, 3e-3, 0.03, 300.0, 50.0),
+    "small": _Usual(16, 5_000, 3e-3, 0.03, 300.0, 50.0),
+    "full": _Usual(100, 5_000, 1e-3, 0.03, 300.0, 50.0),
+}
 
 
 @dataclass(frozen=True)
@@ -48,23 +69,23 @@ class Settings:
 
     data: str | None = _setting(None, _TEXT, "a packed data set (default: $PHOTO2STROKES_DATA, or a demo set)")
     recipe: str | None = _setting(None, _one_of(*RECIPE_NAMES), f"{', '.join(RECIPE_NAMES)} (default: the first)")
-    size: str | None = _setting(None, _one_of(*SIZES), "tiny, small or full (default: full on GPUs, else small)")
+    size: str | None = _setting(
+        None, _one_of(*SIZE_NAMES), "tiny, small or full (default: small; on GPUs full, except for spatial)"
+    )
     steps: int | None = _setting(None, _COUNT, "how many updates (default: by size)")
     minutes: float | None = _setting(None, _POSITIVE, "train for this long instead")
     batch: int | None = _setting(None, _COUNT, "samples a step, over all workers (default: by size and workers)")
     workers: int | None = _setting(None, _COUNT, "data-parallel workers (default: one a GPU, or one a core)")
     cores: int | None = _setting(None, _COUNT, "CPU cores for each worker (default: its share, up to 8)")
     device: str | None = _setting(None, _one_of("cpu", "cuda"), "cpu or cuda (default: cuda if the cluster has it)")
-    capture: str | None = _setting(
-        None, _one_of("on", "off"), "whether a GPU's step is compiled into a CUDA graph (default: on)"
-    )
-    alpha: float = _setting(0.03, _WEIGHT, "α, the weight of the KL in each VAE")
-    lambda_: float = _setting(300.0, _WEIGHT, "λ, the weight of the two VAEs")
-    gamma: float = _setting(50.0, _WEIGHT, "γ, the weight of Cycle+")
-    learning_rate: float | None = _setting(None, _POSITIVE, "Adam's peak rate (default: by size)")
+    fast: str = _setting("on", _one_of("on", "off"), "off takes each step eagerly and in float32")
+    alpha: float | None = _setting(None, _WEIGHT, "α, the weight of the KL in each VAE (default: by recipe)")
+    lambda_: float | None = _setting(None, _WEIGHT, "λ, of the VAEs and the painted term (default: by recipe)")
+    gamma: float | None = _setting(None, _WEIGHT, "γ, the weight of Cycle+ (default: by recipe)")
+    learning_rate: float | None = _setting(None, _POSITIVE, "the peak rate (default: by size)")
     seed: int = _setting(0, _SEED, "fixes the first weights, the order of the data and all noise")
     validations: int = _setting(20, _COUNT, "how often in the run to score and save the model")
-    init: str | None = _setting(None, _TEXT, "a model to start from, which gives the recipe and the size")
+    init: str | None = _setting(None, _TEXT, "a model to start from, such as builtin; it gives the recipe and the size")
     name: str = _setting(DEFAULT_NAME, _NAME, "the registered model and MLflow experiment")
     storage: str | None = _setting(None, _TEXT, "where checkpoints go (default: $PHOTO2STROKES_STORAGE)")
 
@@ -90,18 +111,23 @@ class Settings:
         return {public_name(name): value for name, value in asdict(self).items() if value is not None}
 
     def completed(self, device: str, workers: int) -> Self:
-        """With the defaults that follow from the hardware."""
-        size = self.size or ("full" if device == "cuda" else "small")
-        batch_each, steps, learning_rate = _DEFAULTS_BY_SIZE[size]
+        """With the defaults that follow from the hardware and the recipe."""
+        recipe = self.recipe or RECIPE_NAMES[0]
+        # No `full` spatial model has yet been measured to draw as well as a `small` one.
+        size = self.size or ("full" if device == "cuda" and not is_spatial(recipe) else "small")
+        usual = (_USUAL_FOR_GRIDS if is_spatial(recipe) else _USUAL_FOR_VECTORS)[size]
         return replace(
             self,
             device=device,
             workers=workers,
             size=size,
-            recipe=self.recipe or RECIPE_NAMES[0],
-            batch=self.batch or batch_each * workers,
-            steps=self.steps or (None if self.minutes else steps),
-            learning_rate=self.learning_rate or learning_rate,
+            recipe=recipe,
+            batch=self.batch or usual.batch_each * workers,
+            steps=self.steps or (None if self.minutes else usual.steps),
+            learning_rate=self.learning_rate or usual.learning_rate,
+            alpha=usual.alpha if self.alpha is None else self.alpha,
+            lambda_=usual.lambda_ if self.lambda_ is None else self.lambda_,
+            gamma=usual.gamma if self.gamma is None else self.gamma,
         )
 
 

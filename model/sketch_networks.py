@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from photo2strokes.data_shards.stroke5 import DOWN, FINISHED
 from photo2strokes.model.accelerate import fused, side_by_side, static_shapes
 from photo2strokes.model.mixture import Mixture, output_width
-from photo2strokes.model.sizes import Size
+from photo2strokes.model.sizes import VectorSize
 
 MAX_FEEDBACK_GRADIENT = 3.0
 
@@ -28,7 +28,7 @@ class SketchReader(nn.Module):
     The directions are two LSTMs over padded batches, as a packed sequence needs its lengths on the host.
     """
 
-    def __init__(self, size: Size, outputs: int) -> None:
+    def __init__(self, size: VectorSize, outputs: int) -> None:
         super().__init__()
         self.onward, self.backward = nn.LSTM(5, size.reader), nn.LSTM(5, size.reader)
         self.head = nn.Linear(2 * size.reader, outputs)
@@ -54,7 +54,7 @@ class SketchReader(nn.Module):
 class SketchDecoder(nn.Module):
     """G_S: an LSTM that reads Z_S and the last point, and gives a mixture for the next."""
 
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: VectorSize) -> None:
         super().__init__()
         self.initial = nn.Linear(size.latent, 2 * size.decoder)
         self.lstm = nn.LSTM(5 + size.latent, size.decoder)

@@ -1,20 +1,20 @@
 """One update of the generators and the discriminators, in data parallel."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
 from photo2strokes.data_shards.stream import Share
-from photo2strokes.model.accelerate import CapturedStep, static_shapes
+from photo2strokes.model.accelerate import CapturedStep, bfloat16_on, has_bfloat16, static_shapes
 from photo2strokes.model.networks import Networks
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Latents, Objective
+from photo2strokes.model.optimizer import Optimizer, network_of
 
 MAX_GRADIENT_NORM = 1.0
-# The discriminators learn more slowly and with less momentum, which keeps the latent games from circling.
-ADAM = {"generators": {"betas": (0.9, 0.999), "rate": 1.0}, "discriminators": {"betas": (0.5, 0.999), "rate": 0.25}}
 
 Batch = Mapping[str, Tensor]
 
@@ -25,22 +25,24 @@ class Stepper:
     `DistributedDataParallel` would need a forward pass for each side, and cannot be captured in parts.
     """
 
-    def __init__(self, nets: Networks, objective: Objective, share: Share, seed: int, *, capture: bool) -> None:
-        self.nets, self.objective, self.share, self.seed, self.capture = nets, objective, share, seed, capture
+    def __init__(self, nets: Networks, objective: Objective, share: Share, seed: int, *, fast: bool) -> None:
+        """`fast` captures the step on a GPU where the networks allow it, and uses bfloat16 where it pays."""
+        self.nets, self.objective, self.share, self.seed = nets, objective, share, seed
+        self.capture = fast and nets.CAPTURABLE and nets.device.type == "cuda"
+        self.bfloat16 = fast and not nets.CAPTURABLE and nets.device.type == "cpu" and has_bfloat16(nets.device)
         self.noise = Noise(share.batch, share.rows, nets.device)
-        self.sides = {
-            "generators": list(nets.side(discriminators=False).values()),
-            "discriminators": list(nets.side(discriminators=True).values()),
-        }
+        self.optimizer = Optimizer(nets, objective.trains)
+        self.sides: dict[str, list[nn.Parameter]] = {}
+        for name, parameter in self.optimizer.parameters.items():
+            self.sides.setdefault("discriminators" if name.startswith("D_") else "generators", []).append(parameter)
         self.parameters = [parameter for side in self.sides.values() for parameter in side]
-        self.optimizer = torch.optim.Adam([{"params": p, **ADAM[side]} for side, p in self.sides.items()], fused=True)
         self.names: list[str] = []
         """Of the values that `step` returns."""
-        self.halted = torch.zeros((), device=nets.device)
-        self.optimizer.found_inf = self.halted  # type: ignore[attr-defined]  # fused Adam skips while it is 1
         self._local_gradients: Callable[[Batch], Tensor] | None = None
 
-    def step(self, batch: Batch, number: int, learning_rate: float) -> Tensor:
+    def step(
+        self, batch: Batch, number: int, learning_rate: float, slowed: Mapping[str, float] | None = None
+    ) -> Tensor:
         """Returns the losses and gradient norms, without waiting for the device.
 
         From the first one that is not finite, no weight changes again.
@@ -48,10 +50,8 @@ class Stepper:
         losses = self.backward(batch, number)
         norms = [nn.utils.clip_grad_norm_(side, MAX_GRADIENT_NORM) for side in self.sides.values()]
         values = torch.cat([losses, torch.stack(norms)])
-        self.halted.masked_fill_(~values.isfinite().all(), 1)
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["rate"] * learning_rate
-        self.optimizer.step()
+        self.optimizer.halted.masked_fill_(~values.isfinite().all(), 1)
+        self.optimizer.step(learning_rate, slowed or {})
         return values
 
     def backward(self, batch: Batch, number: int) -> Tensor:
@@ -70,18 +70,39 @@ class Stepper:
             parameter.grad = gradient.view_as(parameter)
         return losses
 
+    def gradient_shares(self, batch: Batch, number: int) -> dict[str, float]:
+        """For each `term/network`, the norm of that term's weighted gradient there, over the sum of all terms'."""
+        self.noise.seed(self.seed, number)
+        losses, norms = self._losses(batch), dict[str, dict[str, float]]()
+        for term in self.objective.terms:
+            reached = {n: p for n, p in self.optimizer.parameters.items() if network_of(n) in term.trains.split()}
+            weighted = self.objective.weights.of(term.role) * losses[term.name]
+            gradients = torch.autograd.grad(weighted, list(reached.values()), retain_graph=True, materialize_grads=True)
+            for network in term.trains.split():
+                own = [
+                    gradient for name, gradient in zip(reached, gradients, strict=True) if network_of(name) == network
+                ]
+                norms.setdefault(network, {})[term.name] = float(nn.utils.get_total_norm(own))
+        return {
+            f"{term}/{network}": norm / (sum(by_term.values()) or 1)
+            for network, by_term in norms.items()
+            for term, norm in by_term.items()
+        }
+
+    def _losses(self, batch: Batch) -> dict[str, Tensor]:
+        batch = {name: tensor.to(self.nets.device, non_blocking=True) for name, tensor in batch.items()}
+        with bfloat16_on("cpu") if self.bfloat16 else nullcontext():
+            return self.objective.losses(Latents(self.nets, batch, self.noise))
+
     def _gradients(self, batch: Batch) -> Tensor:
         """This worker's gradients and then its losses in one vector, weighted by its share of the batch."""
-        batch = {name: tensor.to(self.nets.device, non_blocking=True) for name, tensor in batch.items()}
-        latents = Latents(self.nets, batch, self.noise)
-        losses = self.objective.losses(latents)
+        losses, gradients = self._losses(batch), {}
         self.names = [f"loss/{name}" for name in losses] + [f"gradient_norm/{side}" for side in self.sides]
-        gradients = {side: [torch.zeros_like(p) for p in self.sides[side]] for side in self.sides.keys() - losses}
-        for side in ("discriminators", "generators"):
-            if side in losses:
-                # Under capture nothing may be freed early: another stream could still be reading it.
-                keep = side == "discriminators" or static_shapes()
-                found = torch.autograd.grad(losses[side], self.sides[side], retain_graph=keep, materialize_grads=True)
-                gradients[side] = list(found)
+        for side in sorted(self.sides):  # the discriminators first
+            # Under capture nothing may be freed early: another stream could still be reading it.
+            keep = side == "discriminators" or static_shapes()
+            gradients[side] = torch.autograd.grad(
+                losses[side], self.sides[side], retain_graph=keep, materialize_grads=True
+            )
         parts = [*(gradient for side in self.sides for gradient in gradients[side]), *losses.values()]
         return torch.cat([part.detach().flatten() for part in parts]).mul_(self.share.size / self.share.batch)

@@ -11,11 +11,12 @@ of the wrong photo only the second.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
-from photo2strokes.data_shards import raster, shards
+from photo2strokes.data_shards import painting, raster, shards
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketch import Sketch, stroke_length
@@ -40,7 +41,7 @@ class Score:
 
 
 class Validator:
-    """A set with no photos is scored on how the model redraws its validation sketches."""
+    """Without photos, a model draws mocks of the validation sketches, or redraws those if it has no E_I."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.preprocessing = manifest.preprocessing
@@ -52,8 +53,13 @@ class Validator:
 
     def tries(self, model: Model) -> list[list[Sketch]]:
         """Several times over, a drawing of each photo."""
-        seeds = np.arange(TRIES * len(self.targets)).reshape(TRIES, -1).tolist()
-        return [model.draw(self.photos, row) if self.photos else model.redraw(self.targets, row) for row in seeds]
+        seeds, style = seed_rows(TRIES, len(self.targets)), model.nets.USUAL_STYLE.but(tries=1)
+        if self.photos or model.config.draws:
+            return [model.draw(self.photos or self._mocks, row, style) for row in seeds]
+        return [model.redraw(self.targets, row, style) for row in seeds]
+
+    def value_of(self, model: Model) -> float:
+        return self.score(self.tries(model)).value
 
     def score(self, tries: Sequence[Sequence[Sketch]]) -> Score:
         alike = [self._alike(drawings) for drawings in tries]
@@ -71,6 +77,11 @@ class Validator:
             [raster.on_paper(s.strokes, GRID_SIDE) for s in row[:GRID_PHOTOS]] for row in (self.targets, *tries[:2])
         ]
         return raster.sheet([self.photos[:GRID_PHOTOS] or drawn[0], *drawn[1:]], GRID_SIDE)
+
+    @cached_property
+    def _mocks(self) -> list[Pixels]:
+        random = np.random.default_rng(0)
+        return [painting.paint(sketch, self.preprocessing.margin, painting.SIDE, random) for sketch in self.targets]
 
     def _alike(self, sketches: Sequence[Sketch]) -> list[Sketch]:
         return [sketch.prepared(self.preprocessing) for sketch in sketches]
@@ -95,6 +106,11 @@ class Validator:
         quantiles = np.linspace(0.025, 0.975, 20)
         gaps = np.quantile(_stroke_statistics(drawings), quantiles, 0) - np.quantile(self.people, quantiles, 0)
         return float(np.exp(-np.linalg.norm(np.abs(gaps).mean(0) / np.maximum(self.people.std(0), 0.05))))
+
+
+def seed_rows(rows: int, photos: int) -> list[list[int]]:
+    """A seed of its own for each drawing of each photo."""
+    return [list(range(row * photos, (row + 1) * photos)) for row in range(rows)]
 
 
 def _ink_and_distance(sketches: Sequence[Sketch]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,17 +1,29 @@
-"""The ten networks, under the paper's names, and the two ways through them."""
+"""The networks as published: each latent is one vector, and G_S has a mixture head."""
 
-import torch
+from collections.abc import Sequence
+
 from torch import Tensor, nn
 
-from photo2strokes.model.mixture import drawing_noise
+from photo2strokes.data_shards import stroke5
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.model.mixture import drawing_noise, sketch_likelihood_loss
+from photo2strokes.model.networks import Networks
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.photo_networks import PhotoDecoder, PhotoDiscriminator, PhotoEncoder, dense
-from photo2strokes.model.sizes import Size
+from photo2strokes.model.sizes import VectorSize
 from photo2strokes.model.sketch_networks import SketchDecoder, SketchReader
+from photo2strokes.model.style import Style
 
 
-class Networks(nn.Module):
-    def __init__(self, size: Size, *, translators: bool = True) -> None:
+class VectorNetworks(Networks):
+    G_S: SketchDecoder
+
+    USUAL_STYLE = Style(temperature=0.1)
+    CAPTURABLE, ORTHOGONAL_UPDATES = True, False
+
+    def __init__(self, size: VectorSize, *, translators: bool = True) -> None:
         super().__init__()
         self.size = size
         latent, hidden = size.latent, size.hidden
@@ -23,33 +35,20 @@ class Networks(nn.Module):
         self.D_I, self.D_S = PhotoDiscriminator(size), SketchReader(size, 1)
         self.D_IS, self.D_SI = dense(latent, hidden, hidden, 1), dense(latent, hidden, hidden, 1)
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
+    def shown(self, photo: Pixels, style: Style) -> Pixels:
+        return photo
 
-    def side(self, *, discriminators: bool) -> dict[str, nn.Parameter]:
-        """The parameters of one side of the game."""
-        return {name: p for name, p in self.named_parameters() if name.startswith("D_") == discriminators}
-
-    def latent_noise(self, noise: Noise) -> Tensor:
-        return noise.normal(self.size.latent)
-
-    def drawing_noise(self, noise: Noise, steps: int) -> Tensor:
+    def drawing_noise(self, noise: Noise, steps: int, tries: int = 1) -> Tensor:
         return drawing_noise(noise, steps, self.size.mixtures)
 
-    def draw(self, photos: Tensor, noise: Tensor, temperature: float) -> Tensor:
-        """G_S(T_I→S(E_I(photo)))."""
-        return self.G_S.draw(self.T_IS(mean_of(self.E_I(photos))), noise, temperature)
+    def draw(self, latents: Tensor, seeds: Sequence[int], steps: int, style: Style) -> list[Sketch]:
+        if style != self.USUAL_STYLE.but(temperature=style.temperature):
+            raise InputError("only a model of a `spatial` recipe can vary its detail or choose among tries")
+        drawn = self.G_S.draw(latents, self.seeded_noise(seeds, steps), style.temperature)
+        return [stroke5.to_sketch(points) for points in drawn.cpu().numpy()]
 
-    def redraw(self, sketches: Tensor, noise: Tensor, temperature: float) -> Tensor:
-        """G_S(E_S(sketch))."""
-        return self.G_S.draw(mean_of(self.E_S(sketches)), noise, temperature)
+    def fakes(self, latents: Tensor, noise: Tensor) -> Tensor:
+        return self.G_S.draw(latents, noise)
 
-    def imagine(self, sketches: Tensor) -> Tensor:
-        """G_I(T_S→I(E_S(sketch)))."""
-        photos: Tensor = self.G_I(self.T_SI(mean_of(self.E_S(sketches))))
-        return photos
-
-
-def mean_of(moments: Tensor) -> Tensor:
-    return moments.chunk(2, 1)[0]
+    def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
+        return sketch_likelihood_loss(self.G_S(latents, sketches), sketches)

@@ -1,6 +1,5 @@
 """The Python interface."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -11,9 +10,7 @@ from photo2strokes.data_shards.photo import Photo, PhotoSource, read_photo
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.distributed.model_source import model_folder
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.settings import TEMPERATURE
-
-BATCH = 64
+from photo2strokes.model.settings import BUILTIN
 
 
 class Sketcher:
@@ -21,11 +18,11 @@ class Sketcher:
         self.model = model
 
     @classmethod
-    def load(cls, model: str | Path) -> Self:
-        """From a `models:/` or `runs:/` URI, or a folder."""
+    def load(cls, model: str | Path = BUILTIN) -> Self:
+        """From a `models:/` or `runs:/` URI or a folder, or the model that ships with the package."""
         with model_folder(str(model)) as folder:
             loaded = Model.load(folder)
-        if not loaded.config.saw_photos:
+        if not loaded.config.draws:
             raise InputError(f"{model} learnt from sketches alone; train it on photos with --init first")
         return cls(loaded)
 
@@ -33,20 +30,19 @@ class Sketcher:
         """Takes a path or URL, a file's bytes, a Pillow image or an RGB array."""
         return photo if isinstance(photo, Photo) else read_photo(photo, self.model.config.preprocessing)
 
-    def draw(self, photo: PhotoSource | Photo, *, seed: int = 0, temperature: float = TEMPERATURE) -> Sketch:
-        """The strokes are in the photo's own pixels, so they overlay it."""
-        return self.draw_all([photo], seed=seed, temperature=temperature)[0]
-
-    def draw_all(
-        self, photos: Sequence[PhotoSource | Photo], *, seed: int = 0, temperature: float = TEMPERATURE
-    ) -> list[Sketch]:
-        sketches: list[Sketch] = []
-        for start in range(0, len(photos), BATCH):
-            batch = [self.read(photo) for photo in photos[start : start + BATCH]]
-            sketches += map(
-                Photo.overlay, batch, self.model.draw([p.pixels for p in batch], [seed] * len(batch), temperature)
-            )
-        return sketches
+    def draw(
+        self,
+        photo: PhotoSource | Photo,
+        *,
+        seed: int = 0,
+        detail: float | None = None,
+        tries: int | None = None,
+        temperature: float | None = None,
+    ) -> Sketch:
+        """The strokes are in the photo's own pixels, so they overlay it. None stands for the model's default."""
+        style = self.model.nets.USUAL_STYLE.but(detail=detail, tries=tries, temperature=temperature)
+        photo = self.read(photo)
+        return photo.overlay(self.model.draw([photo.pixels], [seed], style)[0])
 
     def imagine(self, sketch: Sketch) -> Image.Image:
         """The photo that the model sees in a sketch."""

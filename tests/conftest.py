@@ -53,9 +53,9 @@ def sketches_only(raw_files, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(data, tmp_path_factory):
-    """The folder of a model that has learnt enough to draw some strokes."""
+    """The folder of a model that has learnt just enough to draw some strokes."""
     folder = str(tmp_path_factory.mktemp("model"))
-    train_locally(data, steps=80)[0].save(folder)
+    train_locally(data, steps=60, batch=4, recipe="spatial")[0].save(folder)
     return folder
 
 

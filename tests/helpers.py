@@ -15,7 +15,7 @@ from photo2strokes.model.model_config import ModelConfig
 from photo2strokes.model.objective import Weights
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.settings import Settings
-from photo2strokes.model.sizes import SIZES
+from photo2strokes.model.sizes import is_spatial, size_of
 from photo2strokes.model.step import Stepper
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -41,23 +41,37 @@ class Recorder(loop.Observer):
 
 def train_locally(manifest, device=CPU, folder=None, resume_from=None, init_from=None, **settings):
     recorder = Recorder(folder)
-    completed = Settings(**{"size": "tiny", "batch": 8, "validations": 1} | settings).completed(device.type, 1)
+    completed = Settings(**{"recipe": "paper", "size": "tiny", "batch": 8, "validations": 1} | settings).completed(
+        device.type, 1
+    )
     return loop.train(completed, manifest, device, recorder, resume_from=resume_from, init_from=init_from), recorder
 
 
 def new_networks(device=CPU, size="tiny", recipe="paper"):
-    config = ModelConfig(recipe, size, SIZES[size], Preprocessing(), saw_photos=True)
+    config = ModelConfig(recipe, size, size_of(recipe, size), Preprocessing(), learnt=())
     return Model.untrained(config, seed=0).nets.to(device)
 
 
-def new_stepper(share, device=CPU, capture=False):
-    objective = RECIPES["paper"].objective(WEIGHTS, has_photos=True)
-    return Stepper(new_networks(device), objective, share, seed=0, capture=capture)
+def new_stepper(share, device=CPU, fast=False, recipe="paper"):
+    objective = RECIPES[recipe].objective(WEIGHTS, has_photos=True)
+    return Stepper(new_networks(device, recipe=recipe), objective, share, seed=0, fast=fast)
 
 
-def batch_of(manifest, count, step=0, device=CPU, image_size=32):
-    batch = TrainingStream(manifest, Share(count), seed=0, image_size=image_size, needs=("photos", "edges")).batch(step)
+def batch_of(manifest, count, step=0, device=CPU, recipe="paper"):
+    needs, side = RECIPES[recipe].objective(WEIGHTS, has_photos=True).needs, size_of(recipe, "tiny").image
+    batch = TrainingStream(manifest, Share(count), 0, side, needs, spatial=is_spatial(recipe)).batch(step)
     return {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
+
+
+def changed_networks(model, first):
+    return {
+        name
+        for name, network in model.nets.named_children()
+        if not all(
+            torch.equal(a.cpu(), b)
+            for a, b in zip(network.parameters(), getattr(first, name).parameters(), strict=True)
+        )
+    }
 
 
 def flat(tensors):

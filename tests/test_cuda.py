@@ -12,7 +12,7 @@ CUDA = torch.device("cuda")
 
 
 def test_the_captured_step_has_the_plain_steps_losses_and_gradients(data):
-    plain, captured = (new_stepper(Share(16), CUDA, capture=capture) for capture in (False, True))
+    plain, captured = (new_stepper(Share(16), CUDA, fast=fast) for fast in (False, True))
     for step in range(4):  # later steps show that a replay reads the new batch, noise and weights
         batch = batch_of(data, 16, step)
         torch.testing.assert_close(captured.backward(batch, step), plain.backward(batch, step), rtol=0.01, atol=1e-3)
@@ -25,7 +25,7 @@ def test_the_captured_step_has_the_plain_steps_losses_and_gradients(data):
 
 
 def test_replays_agree_so_streams_do_not_race(data):
-    stepper, batch = new_stepper(Share(16), CUDA, capture=True), batch_of(data, 16)
+    stepper, batch = new_stepper(Share(16), CUDA, fast=True), batch_of(data, 16)
     gradients = []
     for _ in range(50):
         stepper.backward(batch, 0)

@@ -18,19 +18,23 @@ def photos(raw_files):
     return sorted(Path(raw_files[0]).iterdir())
 
 
-def test_a_drawing_depends_on_its_photo_and_seed_and_not_on_the_batch(trained, photos):
+def test_a_drawing_depends_on_its_photo_and_seed_and_not_on_the_batch(trained, photos, tmp_path):
     sketcher = Sketcher.load(trained)
     alone = sketcher.draw(photos[3], seed=5)
     assert alone.point_count > 2
-    np.testing.assert_allclose(sketcher.draw_all(photos[:6], seed=5)[3].rows(), alone.rows(), atol=0.01)
+    command("draw", *photos[:6], "--model", trained, "--out", tmp_path / "all", "--seed", 5)
+    assert (tmp_path / "all" / "00003.svg").read_text() == alone.svg()
     assert alone.svg() not in (sketcher.draw(photos[3], seed=6).svg(), sketcher.draw(photos[4], seed=5).svg())
     for source in (photos[3].read_bytes(), Image.open(photos[3]), np.asarray(Image.open(photos[3]))):
         assert sketcher.draw(source, seed=5).svg() == alone.svg()
 
 
 def test_the_command_draws_what_python_does(trained, photos, tmp_path):
-    assert command("draw", photos[0], "--model", trained, "--out", tmp_path / "a.svg", "--seed", 2).status == 0
-    assert (tmp_path / "a.svg").read_text() == Sketcher.load(trained).draw(photos[0], seed=2).svg()
+    style = ["--detail", 0.7, "--tries", 3, "--temperature", 0.9]
+    assert command("draw", photos[0], "--model", trained, "--out", tmp_path / "a.svg", "--seed", 2, *style).status == 0
+    assert (tmp_path / "a.svg").read_text() == Sketcher.load(trained).draw(
+        photos[0], seed=2, detail=0.7, tries=3, temperature=0.9
+    ).svg()
 
 
 def test_a_real_folder_gets_one_drawing_a_photo(trained, photos, tmp_path):
@@ -58,7 +62,7 @@ def test_imagine_writes_a_photo_for_each_sketch_inside_its_folder(trained, tmp_p
     (tmp_path / "s.ndjson").write_text("\n".join(map(json.dumps, rows)))
     assert command("imagine", tmp_path / "s.ndjson", "--model", trained, "--out", tmp_path / "out").status == 0
     images = {file.name: np.asarray(Image.open(file)) for file in (tmp_path / "out").iterdir()}
-    assert {name: image.shape for name, image in images.items()} == {"___up.png": (32, 32, 3), "7.png": (32, 32, 3)}
+    assert {name: image.shape for name, image in images.items()} == {"___up.png": (64, 64, 3), "7.png": (64, 64, 3)}
     assert not np.array_equal(*images.values())
 
 
@@ -78,11 +82,23 @@ def test_mistakes_are_refused_in_one_line_and_overwrite_nothing(trained, photos,
         ([photo, photos[1]], ["one drawing, not 2"]),
         ([photo, "--out", tmp_path / "a.pdf"], ["a.pdf", ".svg"]),
         ([photo, "--temperature", 0], ["temperature"]),
+        ([photo, "--detail", 1.5], ["detail must be from 0 to 1"]),
+        ([photo, "--detail", "nan"], ["detail must be from 0 to 1"]),
+        ([photo, "--tries", 0], ["tries must be"]),
+        ([photo, "--tries", 10**6], ["tries must be"]),
         ([photo, "--seed", -1], ["seed"]),
     ]:
         assert_refused(command("draw", "--model", trained, "--out", out, *arguments), *words)
     assert out.read_text() == "kept"
     assert photo.read_bytes() == photos[0].read_bytes()
+
+
+def test_a_paper_model_draws_but_refuses_the_options_that_it_would_ignore(data, photos):
+    sketcher = Sketcher(train_locally(data, steps=80)[0])
+    assert sketcher.draw(photos[0]).svg() != sketcher.draw(photos[0], temperature=1).svg()
+    for option in ({"detail": 1}, {"tries": 4}):
+        with pytest.raises(InputError, match="spatial"):
+            sketcher.draw(photos[0], **option)
 
 
 def test_a_model_that_never_saw_a_photo_does_not_draw_one(sketches_only, tmp_path):
@@ -97,7 +113,7 @@ def test_a_model_that_never_saw_a_photo_does_not_draw_one(sketches_only, tmp_pat
         ("from photo2strokes.jobs import cli; cli.parser()", {"torch", "numpy", "ray", "mlflow"}),
         (
             "from photo2strokes import Sketcher; Sketcher.load(sys.argv[1]).draw(sys.argv[2])",
-            {"ray", "mlflow", "webdataset", "svgelements", "matplotlib", "photo2strokes.model.evaluation"},
+            {"ray", "mlflow", "webdataset", "svgelements", "skimage", "matplotlib", "photo2strokes.model.evaluation"},
         ),
     ],
 )

@@ -61,6 +61,12 @@ def test_results_and_report_hold_every_row_and_judge(data, trained, backbone, ra
     people, trace, *_ = results["rows"]
     assert trace["kid"] > people["kid"] and trace["edge_distance"] < people["edge_distance"]
 
+    spatial, pix2seq = results["rows"][2:]
+    assert sum(spatial["by_seed"]["retraced"]) / 3 == pytest.approx(spatial["retraced"])
+    assert len(set(spatial["by_seed"]["retraced"])) == 3 and not trace["by_seed"]
+    assert trace["abandoned"] == 0 and "silhouette" not in pix2seq
+    assert people["photo_kid"] < spatial["photo_kid"] and 0 <= spatial["silhouette"] <= 1
+
     page = (tmp_path / "out" / "report.html").read_text()
     tags, photos = tags_of(page), data.count("test", "photos")
     assert "script" not in [tag for tag, _ in tags] and "&lt;script&gt;$a$ &amp; b" in page
@@ -74,7 +80,9 @@ def test_results_and_report_hold_every_row_and_judge(data, trained, backbone, ra
     client = mlflow.MlflowClient()
     assert client.get_run(result.facts["run_id"]).data.metrics["1-edge-trace/kid"] == pytest.approx(trace["kid"])
     assert {file.path for file in client.list_artifacts(result.facts["run_id"])} == {"results.json", "report.html"}
-    assert_refused(command("imagine", raw_files[1], "--model", rival, "--out", tmp_path / "photos"), "pix2seq")
+    assert_refused(
+        command("imagine", raw_files[1], "--model", rival, "--out", tmp_path / "photos"), "never learnt to imagine"
+    )
 
 
 def test_without_pairs_or_classes_those_judges_are_left_out_with_the_reason(data, trained, backbone, tmp_path):

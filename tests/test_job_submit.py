@@ -49,7 +49,7 @@ def test_the_bare_command_trains_with_what_the_cluster_has(head, data):
         with head.run(f"ray job stop {re.search(r'raysubmit_[0-9A-Za-z]+', job.out)[0]}") as stop:
             stop.finish()
     run = run_of(head, job)
-    assert {"data": data.url, "recipe": "paper", "size": "small", "workers": "2"}.items() <= run.data.params.items()
+    assert {"data": data.url, "recipe": "spatial", "size": "small", "workers": "2"}.items() <= run.data.params.items()
     assert run.data.tags["code"] == source_code.fingerprint()
 
 

@@ -121,10 +121,10 @@ def test_kid_is_the_unbiased_squared_mmd_of_a_cubic_kernel():
 
 @needs_chairs
 def test_the_edge_trace_is_far_from_peoples_sketches(chairs, backbone):
-    judge = LikenessJudge(list(shards.read_sketches(chairs, "train"))[:400], backbone)
+    judge = LikenessJudge(canvas.render(list(shards.read_sketches(chairs, "train"))[:400], 112), backbone)
     pairs = shards.read_pairs(chairs, "validation", 256)
     people, trace = (
-        judge.kid(sketches, groups, np.ones((1, len(groups))))[0]
+        judge.kid(canvas.render(sketches, 112), groups, np.ones((1, len(groups))))[0]
         for sketches, groups in [
             (pairs.sketches, pairs.owners),
             ([geometry.edge_trace(p) for p in pairs.photos], np.arange(len(pairs.photos))),

@@ -9,13 +9,29 @@ from photo2strokes.data_shards import shards, stroke5
 from photo2strokes.data_shards.errors import TrainingError
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.data_shards.stream import Share, TrainingStream
-from photo2strokes.model import loop
+from photo2strokes.model import loop, optimizer
+from photo2strokes.model.accelerate import has_bfloat16
 from photo2strokes.model.drawing import Model
+from photo2strokes.model.networks import mean_of
 from photo2strokes.model.objective import Weights
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.settings import Settings
+from photo2strokes.model.spatial import decoder
 from photo2strokes.model.step import Stepper
-from tests.helpers import batch_of, flat, new_networks, new_stepper, relative_error, train_locally
+from photo2strokes.model.style import Style
+from photo2strokes.model.validation import Validator
+from tests.helpers import (
+    CPU,
+    batch_of,
+    changed_networks,
+    flat,
+    new_networks,
+    new_stepper,
+    relative_error,
+    train_locally,
+)
+
+both_recipes = pytest.mark.parametrize("recipe", ["spatial", "paper"])
 
 
 def weights(model):
@@ -34,9 +50,12 @@ def test_a_run_changes_all_ten_networks_and_reports_every_term(data, device):
     assert 0 <= validation.metrics["validation/score"] <= 1
 
 
-def test_a_resumed_run_ends_where_an_undisturbed_one_does(data, device, tmp_path):
-    whole, recorder = train_locally(data, device, tmp_path, steps=14, validations=2)
-    resumed, later = train_locally(data, device, resume_from=recorder.checkpoints[7], steps=14, validations=2)
+@both_recipes
+def test_a_resumed_run_ends_where_an_undisturbed_one_does(data, device, tmp_path, recipe):
+    whole, recorder = train_locally(data, device, tmp_path, steps=14, validations=2, recipe=recipe)
+    resumed, later = train_locally(
+        data, device, resume_from=recorder.checkpoints[7], steps=14, validations=2, recipe=recipe
+    )
     assert [report.step for report in later.reports] == [14, 14]
     if device.type == "cpu":
         assert torch.equal(weights(resumed), weights(whole))
@@ -51,7 +70,8 @@ def test_the_seed_decides_the_run(data):
     assert not torch.equal(first, other)
 
 
-def test_links_between_photos_and_sketches_change_no_weight(data, tmp_path):
+@both_recipes
+def test_links_between_photos_and_sketches_change_no_weight(data, tmp_path, recipe):
     copy = replace(data, url=str(shutil.copytree(data.url, tmp_path / "copy")))
     unlinked = tuple(shard for shard in data.shards if shard.kind != "links")
     links = list(shards.read_records(data, "train", "links"))
@@ -61,15 +81,15 @@ def test_links_between_photos_and_sketches_change_no_weight(data, tmp_path):
     removed = replace(copy, shards=unlinked)
     assert len({data.hash, shuffled.hash, removed.hash}) == 3
 
-    expected = weights(train_locally(data, steps=10)[0])
+    expected = weights(train_locally(data, steps=10, recipe=recipe)[0])
     for changed in (shuffled, removed):
-        assert torch.equal(weights(train_locally(changed, steps=10)[0]), expected)
+        assert torch.equal(weights(train_locally(changed, steps=10, recipe=recipe)[0]), expected)
 
 
 def test_the_full_objective_can_overfit_a_few_sketches(data):
-    defaults = Settings()
+    defaults = Settings(recipe="paper").completed("cpu", 1)
     objective = RECIPES["paper"].objective(Weights(defaults.alpha, defaults.lambda_, defaults.gamma), has_photos=True)
-    stepper = Stepper(new_networks(), objective, Share(9), seed=0, capture=False)
+    stepper = Stepper(new_networks(), objective, Share(9), seed=0, fast=False)
     shapes = [
         [[(0, 0), (4, 0), (4, 4), (0, 4), (0, 0)]],
         [[(2, 0), (4, 3), (0, 3), (2, 0)], [(2, 3), (2, 6)]],
@@ -81,13 +101,14 @@ def test_the_full_objective_can_overfit_a_few_sketches(data):
     for step in range(steps):
         stepper.step(batch, step, loop.learning_rate(1e-2, step, step / steps))
     with torch.no_grad():
-        drawn = stepper.nets.redraw(points, stepper.nets.drawing_noise(stepper.noise, 20)[:3], temperature=0.01)
-    for sketch, again in zip(few, drawn.numpy(), strict=True):
-        np.testing.assert_allclose(stroke5.to_sketch(again).rows(), sketch.rows(), atol=0.02)
+        drawn = stepper.nets.draw(mean_of(stepper.nets.E_S(points)), [0, 1, 2], 20, Style(temperature=0.01))
+    for sketch, again in zip(few, drawn, strict=True):
+        np.testing.assert_allclose(again.rows(), sketch.rows(), atol=0.02)
 
 
-def test_no_weight_changes_from_the_first_loss_that_is_not_finite(data, device):
-    stepper, batch = new_stepper(Share(4), device, capture=device.type == "cuda"), batch_of(data, 4)
+@both_recipes
+def test_no_weight_changes_from_the_first_loss_that_is_not_finite(data, device, recipe):
+    stepper, batch = new_stepper(Share(4), device, fast=True, recipe=recipe), batch_of(data, 4, recipe=recipe)
     stepper.step(batch, 0, 1e-3)
     before = flat(stepper.parameters)
     stepper.step(batch | {"edges": batch["edges"] * torch.nan}, 1, 1e-3)
@@ -110,15 +131,79 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_is_named(data, device, monk
 
 def test_sketches_alone_train_only_their_vae_and_can_start_a_run_with_photos(sketches_only, data, device, tmp_path):
     model, _ = train_locally(sketches_only, device, steps=3)
-    untrained = new_networks()
-    changed = {
-        n
-        for n, net in model.nets.named_children()
-        if not torch.equal(flat(net.parameters()), flat(getattr(untrained, n).parameters()))
-    }
-    assert changed == {"E_S", "G_S"}
-    assert not model.config.saw_photos
+    assert changed_networks(model, new_networks()) == set(model.config.learnt) == {"E_S", "G_S"}
+    assert not model.config.draws
     model.save(str(tmp_path))
     later, _ = train_locally(data, device, init_from=str(tmp_path), steps=1, seed=5, learning_rate=1e-7)
-    assert later.config.saw_photos
+    assert later.config.draws
     assert relative_error(weights(later), weights(model)) < 1e-5
+
+
+@pytest.fixture
+def painter(sketches_only, tmp_path):
+    """A `spatial` model that has seen no photo, like the one that ships."""
+    train_locally(sketches_only, steps=3, recipe="spatial")[0].save(str(tmp_path / "first"))
+    return str(tmp_path / "first")
+
+
+def test_networks_that_the_first_model_lacks_warm_up_alone_also_after_a_resume(painter, data, tmp_path):
+    first = Model.load(painter)
+    assert first.config.learnt == ("E_I", "E_S", "G_S", "T_IS")
+    assert (first.config.draws, first.config.imagines) == (True, False)
+    settings = {"steps": 20, "validations": 20, "batch": 2}
+    whole, recorder = train_locally(data, folder=tmp_path, init_from=painter, **settings)
+    changed = {step: changed_networks(Model.load(recorder.checkpoints[step]), first.nets) for step in (0, 2, 3)}
+    assert changed[0] == set()
+    assert changed[2] == {"G_I", "T_SI", "D_I", "D_S", "D_IS", "D_SI"}
+    assert len(changed[3]) == 10
+    for step in (0, 1):
+        resumed, _ = train_locally(data, resume_from=recorder.checkpoints[step], **settings | {"validations": 1})
+        assert torch.equal(weights(resumed), weights(whole))
+
+
+def test_the_first_model_competes_with_the_runs_checkpoints(trained, data, tmp_path):
+    _, recorder = train_locally(data, folder=tmp_path, init_from=trained, steps=2)
+    assert recorder.reports[0].step == 0
+    assert recorder.reports[0].metrics["validation/score"] == Validator(data).value_of(Model.load(trained))
+    assert torch.equal(weights(Model.load(recorder.checkpoints[0])), weights(Model.load(trained)))
+
+
+def test_a_set_without_photos_leaves_the_networks_that_it_cannot_train_as_they_were(trained, sketches_only):
+    model, _ = train_locally(sketches_only, init_from=trained, steps=2)
+    assert changed_networks(model, Model.load(trained).nets) == {"E_I", "E_S", "G_S", "T_IS"}
+    assert len(model.config.learnt) == 10
+
+
+def test_gradient_shares_are_each_terms_part_of_a_networks_gradient(data):
+    stepper, batch = new_stepper(Share(4), recipe="spatial"), batch_of(data, 4, recipe="spatial")
+    shares = stepper.gradient_shares(batch, 0)
+    for network in ("E_I", "G_I", "E_S", "G_S", "T_IS", "T_SI"):
+        assert sum(share for name, share in shares.items() if name.endswith(network)) == pytest.approx(1)
+    norms = {}
+    for term in (term for term in stepper.objective.terms if term.name in ("photo_kl", "painted")):
+        alone = Stepper(stepper.nets, replace(stepper.objective, terms=(term,)), Share(4), seed=0, fast=False)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(decoder, "JITTER", 0)  # alone, a term would get other noise
+            alone.backward(batch, 0)
+            shares = stepper.gradient_shares(batch, 0)
+        norms[term.name] = flat(parameter.grad for parameter in stepper.nets.E_I.parameters()).norm().item()
+    assert shares["photo_kl/E_I"] / shares["painted/E_I"] == pytest.approx(
+        norms["photo_kl"] / norms["painted"], rel=1e-3
+    )
+
+
+@pytest.mark.skipif(not has_bfloat16(CPU), reason="this processor has no bfloat16")
+def test_the_bfloat16_step_has_the_plain_steps_losses_and_gradients(data):
+    plain, fast = (new_stepper(Share(4), fast=fast, recipe="spatial-no-gan") for fast in (False, True))
+    batch = batch_of(data, 4, recipe="spatial")
+    torch.testing.assert_close(fast.backward(batch, 0), plain.backward(batch, 0), rtol=0.01, atol=1e-3)
+    assert 0 < relative_error(*(flat(p.grad for p in stepper.parameters) for stepper in (fast, plain))) < 0.03
+
+
+def test_muon_brings_every_singular_value_near_1():
+    torch.manual_seed(0)
+    for shape in [(24, 80), (80, 24)]:
+        matrix = torch.randn(shape) * torch.logspace(0, -1.3, 24).view(*(24 if side == 24 else 1 for side in shape))
+        left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+        in_own_basis = left.T @ optimizer._orthogonalised(matrix).float() @ right.T
+        torch.testing.assert_close(in_own_basis, torch.eye(24), atol=0.35, rtol=0)

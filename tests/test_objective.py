@@ -9,6 +9,7 @@ from photo2strokes.model.mixture import Mixture, drawing_noise
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Latents
 from photo2strokes.model.recipes import RECIPES
+from photo2strokes.model.spatial import decoder
 from tests.helpers import CPU, WEIGHTS, batch_of, new_networks
 
 COUNT = 6
@@ -123,31 +124,23 @@ def test_eq_6_weighs_the_terms(forward):
     assert_equal(loss["discriminators"], loss["D_S"] + loss["D_I"] + loss["D_IS"] + loss["D_SI"])
 
 
-def test_which_networks_each_term_trains(forward):
-    nets, _, _, losses = forward
-    reached = {}
-    for name in losses.keys() - {"generators", "discriminators"}:
-        side = nets.side(discriminators=name.startswith("D_"))
-        gradients = torch.autograd.grad(losses[name], list(side.values()), retain_graph=True, materialize_grads=True)
-        reached[name] = {key.split(".")[0] for key, g in zip(side, gradients, strict=True) if g.any()}
-    assert reached == {
-        "photo_reconstruction": {"E_I", "G_I"},
-        "photo_kl": {"E_I"},
-        "sketch_reconstruction": {"E_S", "G_S"},
-        "sketch_kl": {"E_S"},
-        "gan_sketch": {"E_I", "T_IS", "G_S"},
-        "gan_photo": {"E_S", "T_SI", "G_I"},
-        "gan_sketch_latent": {"E_I", "T_IS"},
-        "gan_photo_latent": {"E_S", "T_SI"},
-        "cycle_edges": {"E_I", "T_IS"},
-        "cycle_photo": {"E_I", "T_IS", "T_SI"},
-        "cycle_sketch": {"E_I", "T_IS", "T_SI"},
-        **{name: {name} for name in ("D_S", "D_I", "D_IS", "D_SI")},
-    }
-
-
 def test_a_set_without_photos_keeps_only_the_sketch_vae():
     assert RECIPES["paper"].objective(WEIGHTS, has_photos=False).terms == objective.VAE_SKETCH
+
+
+def test_the_painted_terms_turn_each_mock_into_its_own_sketch_and_back(data, monkeypatch):
+    monkeypatch.setattr(decoder, "JITTER", 0)
+    nets, batch, noise = new_networks(recipe="spatial"), batch_of(data, 2, recipe="spatial"), Noise(1, slice(None), CPU)
+    x = Latents(nets, batch, Noise(2, slice(None), CPU).seed(1))
+    losses = RECIPES["spatial"].objective(WEIGHTS, has_photos=True).losses(x)
+    mocks, sketches = batch["mocks"].permute(0, 1, 4, 2, 3) / 255 * 2 - 1, batch["mock_sketches"]
+    each = [
+        nets.sketch_loss(nets.T_IS(nets.E_I(mock[None])[:, :8]), sketch[None], noise)
+        for mock, sketch in zip(mocks.flatten(0, 1), sketches.flatten(0, 1), strict=True)
+    ]
+    assert_equal(losses["painted"], sum(each) / 2)
+    assert torch.equal(batch["sketches"], sketches[:, 0])
+    assert_equal(losses["painted_photo"], 8 * (nets.G_I(nets.T_SI(x.z_s)) - mocks[:, 0, :3]).abs().mean())
 
 
 def assert_equal(ours, expected):

@@ -95,10 +95,11 @@ def test_nothing_tries_to_leave_the_machine(first):
 def test_mlflow_has_the_whole_run(first, client, data, tmp_path):
     run = client.get_run(first.run_id)
     assert run.info.status == "FINISHED"
-    assert {"data_hash": data.hash, "workers": "2", "batch": "16", "device": "cpu"}.items() <= run.data.params.items()
+    assert {"data_hash": data.hash, "workers": "2", "batch": "8", "device": "cpu"}.items() <= run.data.params.items()
     assert {"alpha", "lambda", "gamma", "seed"} < run.data.params.keys()
-    assert {f"loss/{term.name}" for term in RECIPES["paper"].terms} | {
+    assert {f"loss/{term.name}" for term in RECIPES["spatial"].terms} | {
         "loss/D_S",
+        "gradient_share/painted/G_S",
         "samples_per_second",
     } < run.data.metrics.keys()
     scores = client.get_metric_history(first.run_id, "validation/score")

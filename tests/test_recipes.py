@@ -1,10 +1,11 @@
 import pytest
 import torch
 
+from photo2strokes.model.mixture import sketch_likelihood_loss
 from photo2strokes.model.noise import Noise
-from photo2strokes.model.objective import Latents, sketch_likelihood_loss
+from photo2strokes.model.objective import Latents
 from photo2strokes.model.recipes import RECIPES
-from tests.helpers import CPU, WEIGHTS, batch_of, flat, new_networks, train_locally
+from tests.helpers import CPU, WEIGHTS, batch_of, changed_networks, new_networks, train_locally
 
 CODERS = {"E_I", "G_I", "E_S", "G_S"}
 ALL_TEN = CODERS | {"T_IS", "T_SI", "D_I", "D_S", "D_IS", "D_SI"}
@@ -15,6 +16,10 @@ def names(recipe):
 
 
 def test_each_ablation_lacks_what_its_name_says():
+    assert names("spatial") == names("paper") | {"painted", "painted_photo"}
+    assert names("spatial-no-painted") == names("paper")
+    assert names("spatial") - names("spatial-no-gan") == {name for name in names("paper") if name.startswith("gan")}
+    assert names("spatial") - names("spatial-no-cycle") == names("paper") - names("paper-no-cycle")
     assert names("paper") - names("paper-no-edge") == {"cycle_edges"}
     assert names("paper") - names("paper-no-cycle") == {"cycle_edges", "cycle_photo", "cycle_sketch"}
     assert names("paper-no-translator") == {"photo_reconstruction", "photo_kl", "sketch_reconstruction", "sketch_kl"}
@@ -25,6 +30,10 @@ def test_each_ablation_lacks_what_its_name_says():
 @pytest.mark.parametrize(
     ("recipe", "expected"),
     [
+        ("spatial", ALL_TEN),
+        ("spatial-no-gan", CODERS | {"T_IS", "T_SI"}),
+        ("spatial-no-cycle", ALL_TEN),
+        ("spatial-no-painted", ALL_TEN),
         ("paper-no-translator", CODERS),
         ("paper-no-edge", ALL_TEN),
         ("paper-no-cycle", ALL_TEN),
@@ -34,13 +43,23 @@ def test_each_ablation_lacks_what_its_name_says():
 )
 def test_each_recipe_trains_its_own_networks(recipe, expected, data, device):
     model, _ = train_locally(data, device, steps=3, recipe=recipe)
-    before = dict(new_networks(recipe=recipe).named_parameters())
-    changed = {
-        name.split(".")[0]
-        for name, p in model.nets.named_parameters()
-        if not torch.equal(flat([p]), flat([before[name]]))
-    }
-    assert changed == expected
+    assert changed_networks(model, new_networks(recipe=recipe)) == expected == set(model.config.learnt)
+
+
+@pytest.mark.parametrize("recipe", ["spatial", "paper"])
+def test_each_term_reaches_the_networks_that_it_names(recipe, data, device):
+    nets, terms = new_networks(device, recipe=recipe), RECIPES[recipe].terms
+    latents = Latents(nets, batch_of(data, 3, device=device, recipe=recipe), Noise(3, slice(None), device).seed(0))
+    losses, parameters = (
+        RECIPES[recipe].objective(WEIGHTS, has_photos=True).losses(latents),
+        dict(nets.named_parameters()),
+    )
+    for term in terms:
+        gradients = torch.autograd.grad(
+            losses[term.name], list(parameters.values()), retain_graph=True, materialize_grads=True
+        )
+        reached = {name.split(".")[0] for name, gradient in zip(parameters, gradients, strict=True) if gradient.any()}
+        assert reached - {getattr(term, "discriminator", None)} == set(term.trains.split()), term.name
 
 
 def test_the_rivals_terms_cross_from_one_domain_to_the_other(data):

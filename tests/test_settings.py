@@ -75,6 +75,7 @@ def test_what_does_not_fit_the_data_or_the_first_model_is_refused(sketches_only,
     for recipe in ("pix2seq", "shortcut-cycle"):
         assert_refused(command(*train_on, "--recipe", recipe), recipe, "pairs")
     assert_refused(command(*train_on, "--init", trained, "--size", "small"), "has --size tiny")
+    assert_refused(command(*train_on, "--init", "builtin", "--recipe", "paper"), "builtin has --recipe spatial")
     assert_refused(command(*train_on, "--init", tmp_path / "gone"), "gone is not a model")
     assert_refused(command(*train_on, "--storage", f"{trained}/config.json/below"), "cannot be written")
 
@@ -87,7 +88,8 @@ def test_what_does_not_fit_the_data_or_the_first_model_is_refused(sketches_only,
         ([NodeGroup(2, 0)], {"workers": 1, "cores": 1}, ("cpu", 1, "small", 1)),
         ([NodeGroup(9, 0)], {"cores": 4}, ("cpu", 2, "small", 4)),
         ([NodeGroup(64, 0)], {"batch": 4}, ("cpu", 4, "small", 8)),
-        ([NodeGroup(4, 0), NodeGroup(24, 4, count=3)], {}, ("cuda", 12, "full", 6)),
+        ([NodeGroup(4, 0), NodeGroup(24, 4, count=3)], {}, ("cuda", 12, "small", 6)),
+        ([NodeGroup(8, 1)], {"recipe": "paper"}, ("cuda", 1, "full", 8)),
         ([NodeGroup(8, 1)], {"device": "cpu", "workers": 4}, ("cpu", 4, "small", 2)),
     ],
 )
@@ -110,6 +112,6 @@ def test_the_cluster_file_is_valid_and_its_gpus_count_before_they_start():
     prepared = prepare_config(copy.deepcopy(config))
     validate_config(prepared)
     settings = capacity.plan(Settings(), capacity.launcher_nodes(prepared)).settings
-    assert (settings.device, settings.workers, settings.size) == ("cuda", 4, "full")
+    assert (settings.device, settings.workers, settings.size) == ("cuda", 4, "small")
     assert all(kind["node_config"]["SecurityGroupIds"] for kind in config["available_node_types"].values())
     assert "0.0.0.0" not in str(prepared)

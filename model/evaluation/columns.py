@@ -26,9 +26,13 @@ COLUMNS = (
     Column("kid", "KID", "z.2f"),
     Column("edge_distance", "To edges %", ".1f", 100),
     Column("retraced", "Drawn twice %", ".1f", 100),
+    Column("abandoned", "Abandoned %", ".1f", 100),
     Column("median_strokes", "Strokes", "g"),
     Column("median_points", "Points", "g"),
     Column("validation_score", "Validation score", ".3f"),
+    Column("silhouette", "Imagined: silhouette %", ".0f", 100),
+    Column("silhouette_by_chance", "by chance %", ".0f", 100),
+    Column("photo_kid", "KID to photos", "z.2f"),
 )
 
 

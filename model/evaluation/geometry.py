@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from photo2strokes.data_shards import raster
+from photo2strokes.data_shards.photo import foreground
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketch import Sketch, stroke_length
 
@@ -11,6 +12,7 @@ TRACE_SIDE, TRACE_BLUR, TRACE_THRESHOLDS, TRACE_SHORTEST = 128, 1.0, (60, 140), 
 _NEIGHBOURS = ((1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1))  # straight ones first
 
 SAME_LINE = 0.012  # a pen's width, as a share of the page
+FAR, MOST_MISSED = 0.1, 0.2  # of the page, and of the outline
 
 
 def edge_map(photo: Pixels) -> np.ndarray:
@@ -47,6 +49,13 @@ def edge_distance(sketch: Sketch, photo: Pixels) -> float:
     if not (ink.any() and edges.any()):
         return 1.0
     return float(raster.distance_to(edges)[ink].mean() + raster.distance_to(ink)[edges].mean()) / (2 * TRACE_SIDE)
+
+
+def is_abandoned(sketch: Sketch, photo: Pixels) -> bool:
+    """Blank, or with much of the object's outline far from any ink."""
+    ink, shape = raster.ink(sketch.strokes, TRACE_SIDE) > 50, foreground(raster.resize(photo, TRACE_SIDE))
+    outline = cv2.morphologyEx(shape, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
+    return not ink.any() or (raster.distance_to(ink)[outline] > FAR * TRACE_SIDE).sum() > MOST_MISSED * outline.sum()
 
 
 def retraced_share(sketch: Sketch) -> float:

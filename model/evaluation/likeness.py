@@ -1,11 +1,9 @@
-"""Could people have drawn these? KID to people's training sketches, on frozen ImageNet features."""
-
-from collections.abc import Sequence
+"""Could these be real? KID to the training split's sketches or photos, on frozen ImageNet features."""
 
 import numpy as np
+from torch import Tensor
 
-from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.model.evaluation import canvas, fitting
+from photo2strokes.model.evaluation import fitting
 from photo2strokes.model.evaluation.resnet import Backbone
 
 VERSION = 1
@@ -14,21 +12,22 @@ MAX_REFERENCE = 2000
 
 
 class LikenessJudge:
-    def __init__(self, people: Sequence[Sketch], backbone: Backbone) -> None:
+    """Images are uint8 tensors of side SIDE, from `canvas`."""
+
+    def __init__(self, real: Tensor, backbone: Backbone) -> None:
         self.id = fitting.fingerprint(VERSION, backbone.hash)
         self.network = backbone.network(4).to(fitting.best_device())
-        features = self._features(people)
+        features = self._features(real)
         # Standardised, or a few features that fire on any line drawing would decide alone. The floor
         # keeps a feature that people never fire from doing the same.
         self.mean, self.scale = features.mean(0), np.maximum(features.std(0), np.median(features.std(0)))
         self.reference = (features - self.mean) / self.scale
 
-    def kid(self, sketches: Sequence[Sketch], groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return kid((self._features(sketches) - self.mean) / self.scale, self.reference, groups, weights)
+    def kid(self, images: Tensor, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return kid((self._features(images) - self.mean) / self.scale, self.reference, groups, weights)
 
-    def _features(self, sketches: Sequence[Sketch]) -> np.ndarray:
-        pooled = fitting.outputs(lambda images: self.network(images).mean((2, 3)), canvas.render(sketches, SIDE))
-        return pooled.double().numpy()
+    def _features(self, images: Tensor) -> np.ndarray:
+        return fitting.outputs(lambda batch: self.network(batch).mean((2, 3)), images).double().numpy()
 
 
 def kid(features: np.ndarray, reference: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -10,13 +10,12 @@ import numpy as np
 
 from photo2strokes.data_shards import raster, writers
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Sketch, stroke_length
+from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.evaluation import canvas, columns
 from photo2strokes.model.evaluation.table import Entry, Evaluation
 
 SHOWN_PHOTOS, SHOWN_SKETCHES, SIDE = 24, 8, 128
-SECONDS_TO_DRAW = 4.0
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; margin: 2rem auto; max-width: 80rem; padding: 0 1rem }
@@ -138,7 +137,7 @@ def _drawings(evaluation: Evaluation) -> str:
 
 
 def _imagined(sketches: Sequence[Sketch], models: Mapping[str, Model]) -> str:
-    able = {name: model for name, model in models.items() if model.imagines}
+    able = {name: model for name, model in models.items() if model.config.imagines}
     if not (sketches and able):
         return ""
     photos = [model.imagine(sketches) for model in able.values()]
@@ -153,12 +152,4 @@ def _image(pixels: Pixels) -> str:
 
 
 def _animated(sketch: Sketch) -> str:
-    """The pen moves at one speed, stroke after stroke."""
-    strokes = canvas.alike(sketch).strokes
-    lengths = np.array([stroke_length(stroke) + 0.02 for stroke in strokes])
-    times = SECONDS_TO_DRAW * lengths / max(lengths.sum(), 1e-6)
-    paths = "".join(
-        f'<path d="{writers.path_data(stroke)}" pathLength="1" style="--wait:{end - time:.2f}s;--time:{time:.2f}s"/>'
-        for stroke, time, end in zip(strokes, times, times.cumsum(), strict=True)
-    )
-    return f'<td><svg viewBox="0 0 1 1">{paths}</svg></td>'
+    return f'<td><svg viewBox="0 0 1 1">{writers.animated_paths(canvas.alike(sketch).strokes)}</svg></td>'

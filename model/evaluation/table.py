@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import cached_property
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +16,16 @@ from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.data_shards.versioned import Format
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.evaluation import canvas, geometry
-from photo2strokes.model.evaluation.likeness import MAX_REFERENCE, LikenessJudge
+from photo2strokes.model.evaluation import canvas, geometry, imagining, likeness
 from photo2strokes.model.evaluation.recognition import LabelledSet, RecognitionJudge
 from photo2strokes.model.evaluation.resnet import Backbone
 from photo2strokes.model.evaluation.retrieval import RetrievalJudge
-from photo2strokes.model.validation import Validator
+from photo2strokes.model.validation import Validator, seed_rows
 
 FORMAT = Format("evaluation", 1, "results.json")
 PEOPLE, TRACE = "people", "edge-trace"
-TRIES, RESAMPLES = 3, 1000
-MAX_PHOTOS, MAX_SKETCHES = 1000, 4000
+SEEDS, RESAMPLES = 3, 1000
+MAX_PHOTOS, MAX_SKETCHES, MAX_IMAGINED = 1000, 4000, 500
 MEASURES = (
     "retrieval_at_1",
     "retrieval_at_10",
@@ -34,6 +34,7 @@ MEASURES = (
     "kid",
     "edge_distance",
     "retraced",
+    "abandoned",
 )
 
 
@@ -46,6 +47,8 @@ class Entry:
     owners: np.ndarray | None
     """For each sketch, the index of the photo that it is meant to show, where that is known."""
     facts: dict[str, Any] = field(default_factory=dict)
+    seeds: int = 0
+    """A model's sketches come in this many equal runs, each with seeds of its own."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class Judges:
     """A judge that the data cannot support is left out, with the reason."""
 
     def __init__(self, manifest: Manifest, backbone: Backbone, labelled: LabelledSet | None, cache: Path) -> None:
+        self.manifest, self.backbone = manifest, backbone
         self.left_out: dict[str, str] = {}
         self.retrieval = self.recognition = self.likeness = None
         if manifest.count("train", "links") >= 2:
@@ -71,9 +75,8 @@ class Judges:
         else:
             self.left_out["recognition"] = "no labelled sketch set was given (--labelled and --classes)"
         if manifest.count("train", "sketches") >= 2:
-            self.likeness = LikenessJudge(
-                list(islice(shards.read_sketches(manifest, "train"), MAX_REFERENCE)), backbone
-            )
+            people = islice(shards.read_sketches(manifest, "train"), likeness.MAX_REFERENCE)
+            self.likeness = likeness.LikenessJudge(canvas.render(people, likeness.SIDE), backbone)
         else:
             self.left_out["likeness"] = "the training split has fewer than two sketches to compare with"
 
@@ -92,29 +95,54 @@ class Judges:
     def row(self, entry: Entry, photos: Sequence[Pixels]) -> dict[str, Any]:
         """Shares are from 0 to 1. Intervals hold 95%, and come from resampling the photos."""
         row: dict[str, Any] = {"name": entry.name, **entry.facts, "sketches": len(entry.sketches)}
-        row |= dict.fromkeys([*MEASURES, "median_strokes", "median_points"]) | {"intervals": {}}
+        row |= dict.fromkeys([*MEASURES, "median_strokes", "median_points"]) | {"intervals": {}, "by_seed": {}}
         if not entry.sketches:
             return row
         alike = [canvas.alike(sketch) for sketch in entry.sketches]
         groups = np.arange(len(alike)) if entry.owners is None else entry.owners
-        weights = _resampled(groups)
+        by_seed = np.eye(entry.seeds).repeat(len(photos), 1).reshape(entry.seeds, len(groups))
+        weights = np.vstack([_resampled(groups), by_seed])
         each: dict[str, Any] = {"retraced": [geometry.retraced_share(sketch) for sketch in alike]}
         if entry.owners is not None:
-            each["edge_distance"] = [
-                geometry.edge_distance(s, photos[n]) for s, n in zip(alike, entry.owners, strict=True)
-            ]
+            with_photos = [(sketch, photos[owner]) for sketch, owner in zip(alike, entry.owners, strict=True)]
+            each["edge_distance"] = list(starmap(geometry.edge_distance, with_photos))
+            each["abandoned"] = list(starmap(geometry.is_abandoned, with_photos))
             if self.retrieval:
                 each |= _hits("retrieval", self.retrieval.ranks(entry.sketches, entry.owners.tolist(), photos))
         if self.recognition:
             each |= _hits("recognition", self.recognition.ranks(entry.sketches))
         estimates = {name: weights @ np.array(values, float) / weights.sum(1) for name, values in each.items()}
         if self.likeness and len(set(groups)) > 1:
-            estimates["kid"] = self.likeness.kid(entry.sketches, groups, weights)
+            estimates["kid"] = self.likeness.kid(canvas.render(entry.sketches, likeness.SIDE), groups, weights)
         for name, values in estimates.items():
-            row[name], row["intervals"][name] = (float(values[0]), np.nanpercentile(values[1:], [2.5, 97.5]).tolist())
+            whole, resampled, seeded = np.split(values, [1, 1 + RESAMPLES])
+            row[name], row["intervals"][name] = whole.item(), np.nanpercentile(resampled, [2.5, 97.5]).tolist()
+            row["by_seed"] |= {name: seeded.tolist()} if entry.seeds else {}
         row["median_strokes"] = float(np.median([len(sketch.strokes) for sketch in alike]))
         row["median_points"] = float(np.median([sketch.point_count for sketch in alike]))
         return row
+
+    def imagined(self, sketches: Sequence[Sketch], photos: Sequence[Pixels]) -> dict[str, float]:
+        """Of one photo for each sketch. By chance is against the other sketches' photos."""
+        if (count := len(sketches)) < 2:
+            return {}
+        overlaps = imagining.silhouette_overlaps([canvas.alike(sketch) for sketch in sketches], photos)
+        facts = {
+            "silhouette": overlaps.trace() / count,
+            "silhouette_by_chance": overlaps[~np.eye(count, dtype=bool)].mean(),
+        }
+        _, groups = np.unique([hash(photo.tobytes()) for photo in photos], return_inverse=True)
+        if self._photo_likeness and groups.any():
+            images = canvas.photo_tensor(photos, likeness.SIDE)
+            facts["photo_kid"] = self._photo_likeness.kid(images, groups, np.ones((1, count)))[0]
+        return {name: float(value) for name, value in facts.items()}
+
+    @cached_property
+    def _photo_likeness(self) -> likeness.LikenessJudge | None:
+        if self.manifest.count("train", "photos") < 2:
+            return None
+        photos = (photo.pixels for photo in islice(shards.read_photos(self.manifest, "train"), likeness.MAX_REFERENCE))
+        return likeness.LikenessJudge(canvas.photo_tensor(photos, likeness.SIDE), self.backbone)
 
 
 def check_split(manifest: Manifest, split: str) -> None:
@@ -132,11 +160,15 @@ def evaluate(manifest: Manifest, split: str, models: Mapping[str, Model], judges
         else Entry(PEOPLE, list(islice(shards.read_sketches(manifest, split), MAX_SKETCHES)), None),
         Entry(TRACE, [geometry.edge_trace(photo) for photo in photos], np.arange(len(photos))),
     ]
+    people = entries[0].sketches[:MAX_IMAGINED]
+    if pairs.sketches:  # the real photos show what imagined ones can reach
+        entries[0].facts.update(judges.imagined(people, [photos[owner] for owner in pairs.owners[:MAX_IMAGINED]]))
     for name, model in models.items():
-        seeds = np.arange(TRIES * len(photos)).reshape(TRIES, -1).tolist()
-        drawings = [sketch for row in seeds for sketch in model.draw(photos, row)]
-        facts = {"recipe": model.config.recipe, "validation_score": validator.score(validator.tries(model)).value}
-        entries.append(Entry(name, drawings, np.tile(np.arange(len(photos)), TRIES), facts))
+        drawings = [sketch for row in seed_rows(SEEDS, len(photos)) for sketch in model.draw(photos, row)]
+        facts: dict[str, Any] = {"recipe": model.config.recipe, "validation_score": validator.value_of(model)}
+        if model.config.imagines and people:
+            facts |= judges.imagined(people, model.imagine(people))
+        entries.append(Entry(name, drawings, np.tile(np.arange(len(photos)), SEEDS), facts, SEEDS))
     results = {
         "data": manifest.url,
         "data_hash": manifest.hash,

@@ -1,0 +1,1 @@
+"""The networks of the `spatial` recipe, whose latents are grids."""
