@@ -6,18 +6,18 @@ from itertools import combinations
 import cv2
 import numpy as np
 
-from photo2strokes.data_shards.ordering import in_drawing_order
 from photo2strokes.data_shards.photo import PhotoSource, opened
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketch import Floats, Sketch, stroke_length
+from photo2strokes.data_shards.tracing import followed, in_drawing_order
 
 SIDE = 768  # larger scans are shrunk to this
 FAINTEST_INK = 40  # of 255, below the paper around it
 MOST_INK = 0.25  # of the page
+MOST_STEPS = 0.2  # of the ink
 MAX_PIECES = 2000
 SHARPEST_TURN = 0.2  # the cosine, of a stroke that goes on through a junction
 MAIN_STROKE = 0.4  # of the longest; such strokes are drawn before the details
-_NEIGHBOURS = ((1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1))  # straight ones first
 
 End = tuple[int, int]
 """A piece's index, and 0 for its start or −1 for its end."""
@@ -28,15 +28,15 @@ def read_scan(source: PhotoSource) -> Sketch:
     from skimage.morphology import skeletonize
 
     with opened(source) as image:
-        grey = image.convert("L")
-        grey.thumbnail((SIDE, SIDE))
-        ink = _ink(np.asarray(grey))
+        scale = max(1, max(image.size) / SIDE)
+        thickened = cv2.erode(np.asarray(image.convert("L")), np.ones((2 * round(scale / 2) + 1,) * 2, np.uint8))
+        size = [max(1, round(side / scale)) for side in image.size]  # shrinking would wash out a thin line
+        ink = _ink(np.asarray(cv2.resize(thickened, size, interpolation=cv2.INTER_AREA), np.uint8))
         skeleton = skeletonize(ink).astype(np.uint8)  # type: ignore[no-untyped-call]
         strokes = _strokes(skeleton, line_width=ink.sum() / skeleton.sum())
     longest = max(map(stroke_length, strokes))
     main = in_drawing_order([s for s in strokes if stroke_length(s) >= MAIN_STROKE * longest], np.zeros(2, np.float32))
     details = in_drawing_order([s for s in strokes if stroke_length(s) < MAIN_STROKE * longest], main[-1][-1])
-    scale = image.width / grey.width
     return Sketch((*main, *details)).transformed(scale, scale / 2, image.size)
 
 
@@ -48,8 +48,9 @@ def _ink(grey: Pixels) -> np.ndarray:
     ink = darkness > max(FAINTEST_INK, 0.7 * threshold)  # below Otsu's, which breaks thin lines
     if not ink.any():
         raise ValueError("no dark lines were found in it")
-    solid = paper < 0.5 * np.percentile(paper, 90)
-    if ink.mean() > MOST_INK or solid.sum() > max(ink.sum(), 0.02 * ink.size):
+    # A surface is too wide to count as ink, so it shows as a step in the paper.
+    steps = cv2.morphologyEx(paper, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) > FAINTEST_INK / 2
+    if ink.mean() > MOST_INK or steps.sum() > MOST_STEPS * ink.sum():
         raise ValueError("not a drawing of dark lines on paper")
     return np.asarray(ink)
 
@@ -60,7 +61,7 @@ def _strokes(skeleton: Pixels, line_width: float) -> list[Floats]:
     reach = round(line_width) + 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
     _, junctions, _, centres = cv2.connectedComponentsWithStats(cv2.dilate(skeleton & (neighbours > 2), disc))
-    pieces = list(_pieces(skeleton & (junctions == 0)))
+    pieces = list(followed(skeleton & (junctions == 0)))
     if len(pieces) > MAX_PIECES:
         raise ValueError(f"it has over {MAX_PIECES} pieces of line, too many for a drawing")
     touched, ends_at = cv2.dilate(junctions.astype(np.float32), np.ones((3, 3), np.uint8)), dict[int, list[End]]()
@@ -76,23 +77,6 @@ def _strokes(skeleton: Pixels, line_width: float) -> list[Floats]:
             pieces[index] = np.insert(pieces[index], len(pieces[index]) if side else 0, centres[junction], 0)
     blots = [centres[[junction]].astype(np.float32) for junction in range(1, len(centres)) if junction not in ends_at]
     return [*_chained(pieces, partners), *blots]
-
-
-def _pieces(lines: Pixels) -> Iterator[Floats]:
-    """Each unbranched line, followed from pixel to pixel."""
-    left = {(x, y) for y, x in np.argwhere(lines).tolist()}
-
-    def follow(x: int, y: int) -> Iterator[tuple[int, int]]:
-        while step := next(((x + dx, y + dy) for dx, dy in _NEIGHBOURS if (x + dx, y + dy) in left), None):
-            left.remove(step)
-            x, y = step
-            yield step
-
-    for start in sorted(left):
-        if start in left:
-            left.remove(start)
-            one_way, other_way = list(follow(*start)), list(follow(*start))
-            yield np.array([*reversed(other_way), start, *one_way], np.float32)
 
 
 def _paired(ends: list[End], pieces: list[Floats], span: int) -> Iterator[tuple[End, End]]:

@@ -7,7 +7,7 @@ import pickle
 import posixpath
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -50,12 +50,13 @@ class Source:
 
 def from_files(photos: str | None, sketches: Sequence[str], pairs: str | None = None) -> Source:
     photo_files = [PhotoFile(*item) for item in storage.find(photos, PHOTO_SUFFIXES).items()] if photos else []
-    drawings = read_sketches(sketches)
+    drawings = read_sketches(sketches, but={storage.absolute(file.url) for file in photo_files})
     return Source(photo_files, _linked(drawings, _read_pairs(pairs, photo_files), pairs) if pairs else drawings)
 
 
-def read_sketches(urls: Sequence[str]) -> Iterator[NamedSketch | InputError]:
+def read_sketches(urls: Sequence[str], but: Collection[str] = ()) -> Iterator[NamedSketch | InputError]:
     files = [item for url in urls for item in storage.find(url, SKETCH_SUFFIXES).items()]
+    files = [(name, url) for name, url in files if storage.absolute(url) not in but]
     for _, url in files:
         if not url.lower().endswith(SKETCH_SUFFIXES):
             raise InputError(f"{url}: sketches are read from {', '.join(SKETCH_SUFFIXES)} files")

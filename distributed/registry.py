@@ -53,8 +53,8 @@ def _beats_champion(model: Model, score: float, name: str, validator: Validator)
         return False
     if model.config.draws != champion.config.draws:
         return model.config.draws
-    if not validator.photos and champion.config.imagines and not model.config.imagines:
-        return False  # it learnt from real photos, which a score on mocks cannot judge
+    if not validator.photos and champion.config.saw_photos:
+        return False  # a score without photos says nothing about drawing them
     return score > validator.value_of(champion)
 
 

@@ -37,8 +37,7 @@ def run(options: argparse.Namespace) -> Result:
     else:
         writers.for_path(out)
         targets = [out]
-    if overwritten := set(map(storage.absolute, targets)) & set(map(storage.absolute, urls)):
-        raise InputError(f"{min(overwritten)} is one of the photos, and would be overwritten")
+    outputs.spare_inputs(targets, urls)
 
     if targets[0].lower().endswith(".ndjson"):
         keys = outputs.distinct_names(map(posixpath.basename, stems), "")

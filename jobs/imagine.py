@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from itertools import chain
 
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.jobs import outputs
@@ -39,6 +40,8 @@ def run(options: argparse.Namespace) -> Result:
         raise InputError(
             f"--out {options.out}: name a folder, or a .png file for one sketch ({len(sketches)} were read)"
         )
+    found = (storage.find(url, sources.SKETCH_SUFFIXES).values() for url in options.sketches)
+    outputs.spare_inputs(targets, chain.from_iterable(found))
 
     from photo2strokes.sketcher import Sketcher
 

@@ -3,6 +3,8 @@
 import posixpath
 from collections.abc import Iterable
 
+from photo2strokes.data_shards.errors import InputError
+
 
 def distinct_names(stems: Iterable[str], suffix: str) -> list[str]:
     """A repeated stem gets a number. Case is ignored, as some file systems ignore it."""
@@ -22,3 +24,10 @@ def is_folder(out: str) -> bool:
     from photo2strokes.data_shards import storage
 
     return out.endswith("/") or storage.is_folder(out) or not posixpath.splitext(out)[1]
+
+
+def spare_inputs(targets: Iterable[str], inputs: Iterable[str]) -> None:
+    from photo2strokes.data_shards.storage import absolute
+
+    if overwritten := set(map(absolute, targets)) & set(map(absolute, inputs)):
+        raise InputError(f"{min(overwritten)} is one of the inputs, and would be overwritten")

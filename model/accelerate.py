@@ -75,8 +75,8 @@ def bfloat16_on(device_type: str | None) -> Iterator[None]:
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware: emulated, it is far slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 class CapturedStep(Generic[T]):

@@ -35,8 +35,9 @@ class Model:
             return cls(config, RECIPES[config.recipe].networks(config.size))
 
     @classmethod
-    def load(cls, folder: str) -> Self:
-        model = cls.untrained(ModelConfig.read(folder), seed=0)
+    def load(cls, folder: str, seed: int = 0) -> Self:
+        """The seed is for the networks that the model lacks."""
+        model = cls.untrained(ModelConfig.read(folder), seed)
         url = storage.join(folder, WEIGHTS_FILE)
         try:
             model._learnt().load_state_dict(read_tensors(url))

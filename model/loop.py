@@ -85,14 +85,14 @@ class _Run:
         share = Share(settings.batch, rank, workers)
         self.model = Model.load(resume_from) if resume_from else _first_model(settings, manifest, init_from)
         self.model.nets.to(device)
-        if dist.is_initialized():  # a seed need not give the same weights on two kinds of processor
-            for parameter in self.model.nets.parameters():
-                dist.broadcast(parameter.detach(), 0)
+        self._agree_on_weights()
         assert settings.alpha is not None and settings.lambda_ is not None and settings.gamma is not None
         weights, config = Weights(settings.alpha, settings.lambda_, settings.gamma), self.model.config
         objective = RECIPES[config.recipe].objective(weights, has_photos=manifest.has_photos)
         self.stepper = Stepper(self.model.nets, objective, share, settings.seed, fast=settings.fast == "on")
         self.position = Position(inherited=config.learnt)
+        learnt = tuple(sorted(objective.trains.union(config.learnt)))
+        self.model = Model(replace(config, learnt=learnt), self.model.nets)
         if resume_from:
             self.position = checkpoint.read_position(resume_from)
             checkpoint.restore_optimizer(resume_from, self.stepper.optimizer)
@@ -100,13 +100,12 @@ class _Run:
             manifest, share, settings.seed, config.size.image, objective.needs, spatial=is_spatial(config.recipe)
         )
         self.validator = Validator(manifest) if rank == 0 else None
-        self.unscored_start = bool(init_from) and not resume_from
+        self.starts_from_a_model = bool(init_from) and not resume_from
 
     def to_the_end(self) -> Model:
-        if self.unscored_start:  # it competes with the run's checkpoints, so a run cannot end worse than it began
+        if self.starts_from_a_model and not self._waiting():
             self._validate_and_save({})
-        learnt = tuple(sorted(self.stepper.objective.trains.union(self.model.config.learnt)))
-        first, self.model = self.position, Model(replace(self.model.config, learnt=learnt), self.model.nets)
+        first = self.position
         threads = 4 if self.device.type == "cuda" else 1
         with closing(prefetch(self._batch, first.step, threads)) as batches:
             values: list[Tensor] = []
@@ -128,6 +127,8 @@ class _Run:
                     metrics["samples_per_second"] = timed_steps * self.stepper.share.batch / seconds
                 self._report(metrics)
                 values.clear()
+                if self.stepper.optimizer.momenta:
+                    self._agree_on_weights()
                 if self._validations_due() > validated:
                     validated = self._validations_due()
                     self._validate_and_save(self.stepper.gradient_shares(batch, step) if self.validator else {})
@@ -140,18 +141,27 @@ class _Run:
         with torch.cuda.device(self.device):  # a new thread would otherwise open a context on GPU 0
             return {name: tensor.pin_memory() for name, tensor in batch.items()}
 
-    def _slowed(self) -> dict[str, float]:
+    def _waiting(self) -> bool:
         """Untrained critics would only damage the networks of a first model, so those wait for them."""
-        has_new = not self.stepper.objective.trains.issubset(self.position.inherited)
-        waiting = has_new and self._done() < NEW_NETWORKS_ALONE
-        return dict.fromkeys(self.position.inherited, 0 if waiting else INHERITED_RATE)
+        inherited = set(self.position.inherited)
+        return bool(inherited and self.stepper.objective.trains - inherited) and self._done() < NEW_NETWORKS_ALONE
+
+    def _slowed(self) -> dict[str, float]:
+        return dict.fromkeys(self.position.inherited, 0 if self._waiting() else INHERITED_RATE)
 
     def _done(self) -> float:
         steps, minutes = self.settings.steps, self.settings.minutes
         return min(1.0, self.position.step / steps if steps else self.position.seconds / (60 * (minutes or 0)))
 
     def _validations_due(self) -> int:
-        return int(self._done() * self.settings.validations)
+        """A first model is scored just before it begins to change, so that a run cannot end below it."""
+        return int(self._done() * self.settings.validations) - self._waiting()
+
+    def _agree_on_weights(self) -> None:
+        """Two kinds of processor get other weights from one seed, and other updates from Muon's products."""
+        if dist.is_initialized():
+            for parameter in self.model.nets.parameters():
+                dist.broadcast(parameter.detach(), 0)
 
     def _agreed(self, seconds: float) -> float:
         """Rank 0's clock, so that all workers stop at the same step."""
@@ -191,7 +201,7 @@ class _Run:
 
 def _first_model(settings: Settings, manifest: Manifest, init_from: str | None) -> Model:
     if init_from:
-        init = Model.load(init_from)
+        init = Model.load(init_from, settings.seed)
         return Model(replace(init.config, preprocessing=manifest.preprocessing), init.nets)
     assert settings.recipe and settings.size, "the settings are not completed"
     size = size_of(settings.recipe, settings.size)

@@ -33,6 +33,11 @@ class ModelConfig:
     def imagines(self) -> bool:
         return "G_I" in self.learnt
 
+    @property
+    def saw_photos(self) -> bool:
+        """Real ones. Mocks train no G_I, and only the `spatial` recipes have them."""
+        return self.imagines if is_spatial(self.recipe) else self.draws
+
     @classmethod
     def read(cls, folder: str) -> "ModelConfig":
         def build(fields: dict[str, Any]) -> ModelConfig:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 import torch
 from torch import Tensor, nn
 
-from photo2strokes.model.accelerate import has_bfloat16
 from photo2strokes.model.networks import Networks
 
 # The discriminators learn more slowly and with less momentum, which keeps the latent games from circling.
@@ -15,7 +14,8 @@ NARROWEST_MATRIX = 16
 
 
 class Optimizer:
-    def __init__(self, nets: Networks, trained: Collection[str]) -> None:
+    def __init__(self, nets: Networks, trained: Collection[str], muon_precision: torch.dtype) -> None:
+        self.muon_precision = muon_precision
         self.parameters = {name: p for name, p in nets.named_parameters() if network_of(name) in trained}
         self.momenta = {name: torch.zeros_like(p) for name, p in _matrices(nets).items() if name in self.parameters}
         groups = [
@@ -38,7 +38,12 @@ class Optimizer:
         self.adam.step()
         if self.momenta and not self.halted:
             for name, momentum in self.momenta.items():
-                _muon_step(self.parameters[name], momentum, learning_rate * slowed.get(network_of(name), 1))
+                _muon_step(
+                    self.parameters[name],
+                    momentum,
+                    learning_rate * slowed.get(network_of(name), 1),
+                    self.muon_precision,
+                )
 
     def state(self) -> dict[str, Tensor]:
         adam = {f"{n}/{key}": t for n, p in self.parameters.items() for key, t in self.adam.state.get(p, {}).items()}
@@ -69,14 +74,14 @@ def _matrices(nets: Networks) -> dict[str, Tensor]:
 
 
 @torch.no_grad()
-def _muon_step(weight: Tensor, momentum: Tensor, learning_rate: float) -> None:
+def _muon_step(weight: Tensor, momentum: Tensor, learning_rate: float, precision: torch.dtype) -> None:
     """Jordan et al., 2024, scaled to the size of Adam's updates as in Liu et al., 2025.
 
     `torch.optim.Muon` takes no convolutions, and works in bfloat16 also on processors that lack it.
     """
     assert weight.grad is not None
     momentum.lerp_(weight.grad, 1 - MUON_MOMENTUM)
-    update = _orthogonalised(weight.grad.lerp(momentum, MUON_MOMENTUM).flatten(1))
+    update = _orthogonalised(weight.grad.lerp(momentum, MUON_MOMENTUM).flatten(1).to(precision))
     weight.mul_(1 - learning_rate * MUON_DECAY)
     weight.add_(update.reshape(weight.shape), alpha=-learning_rate * 0.2 * max(update.shape) ** 0.5)
 
@@ -85,7 +90,7 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     """With every singular value brought near 1, by five steps of a Newton–Schulz iteration."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
-    matrix = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if has_bfloat16(matrix.device) else matrix.dtype)
+    matrix = matrix / (matrix.norm() + 1e-12)
     for _ in range(5):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)

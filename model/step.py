@@ -31,7 +31,7 @@ class Stepper:
         self.capture = fast and nets.CAPTURABLE and nets.device.type == "cuda"
         self.bfloat16 = fast and not nets.CAPTURABLE and nets.device.type == "cpu" and has_bfloat16(nets.device)
         self.noise = Noise(share.batch, share.rows, nets.device)
-        self.optimizer = Optimizer(nets, objective.trains)
+        self.optimizer = Optimizer(nets, objective.trains, torch.bfloat16 if self.bfloat16 else torch.float32)
         self.sides: dict[str, list[nn.Parameter]] = {}
         for name, parameter in self.optimizer.parameters.items():
             self.sides.setdefault("discriminators" if name.startswith("D_") else "generators", []).append(parameter)
@@ -43,7 +43,7 @@ class Stepper:
     def step(
         self, batch: Batch, number: int, learning_rate: float, slowed: Mapping[str, float] | None = None
     ) -> Tensor:
-        """Returns the losses and gradient norms, without waiting for the device.
+        """Returns the losses and gradient norms. A captured step does not wait for the device.
 
         From the first one that is not finite, no weight changes again.
         """

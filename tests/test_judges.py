@@ -11,10 +11,10 @@ from photo2strokes.data_shards import shards, sources, storage, synthetic
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.pack import Shares, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.data_shards.raster import encode_png
+from photo2strokes.data_shards.raster import encode_png, on_paper
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.data_shards.sources import NamedSketch, PhotoFile
-from photo2strokes.model.evaluation import canvas, fitting, geometry, retrieval
+from photo2strokes.model.evaluation import canvas, fitting, geometry, imagining, retrieval
 from photo2strokes.model.evaluation.likeness import LikenessJudge, kid
 from photo2strokes.model.evaluation.recognition import LabelledSet, RecognitionJudge
 from photo2strokes.model.evaluation.resnet import Backbone
@@ -168,3 +168,18 @@ def test_the_trace_of_a_square_is_one_line_along_its_edge():
 def test_other_weights_are_no_backbone(trained):
     with pytest.raises(InputError, match="not the weights of a ResNet-18"):
         Backbone.find(str(Path(trained, "model.safetensors")))
+
+
+def test_a_blank_or_a_drawing_that_stops_halfway_is_abandoned():
+    photo = np.pad(np.zeros((110, 110, 3), np.uint8), ((9, 9), (9, 9), (0, 0)), constant_values=255)
+    outline = np.float32([(0.07, 0.07), (0.93, 0.07), (0.93, 0.93), (0.07, 0.93), (0.07, 0.2)])
+    drawings = [Sketch((outline + 0.03,)), Sketch((outline[:3],)), Sketch(())]
+    assert [geometry.is_abandoned(drawing, photo) for drawing in drawings] == [False, True, True]
+
+
+def test_a_silhouette_overlaps_what_a_sketch_encloses_and_not_its_lines():
+    outline = Sketch((np.float32([(0.25, 0.25), (0.75, 0.25), (0.75, 0.75), (0.25, 0.75), (0.25, 0.28)]),))
+    filled, half = np.full((2, 128, 128, 3), 255, np.uint8)
+    filled[32:96, 32:96], half[32:96, 32:64] = 90, 90
+    ((same, part, lines),) = imagining.silhouette_overlaps([outline], [filled, half, on_paper(outline.strokes, 128)])
+    assert same > 0.9 and part == pytest.approx(same / 2, abs=0.01) and lines < 0.25

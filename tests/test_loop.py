@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from photo2strokes.data_shards import shards, stroke5
 from photo2strokes.data_shards.errors import TrainingError
@@ -134,9 +135,9 @@ def test_sketches_alone_train_only_their_vae_and_can_start_a_run_with_photos(ske
     assert changed_networks(model, new_networks()) == set(model.config.learnt) == {"E_S", "G_S"}
     assert not model.config.draws
     model.save(str(tmp_path))
-    later, _ = train_locally(data, device, init_from=str(tmp_path), steps=1, seed=5, learning_rate=1e-7)
+    later, _ = train_locally(data, device, init_from=str(tmp_path), steps=1, seed=5)
     assert later.config.draws
-    assert relative_error(weights(later), weights(model)) < 1e-5
+    assert changed_networks(later, model.nets).isdisjoint({"E_S", "G_S"})
 
 
 @pytest.fixture
@@ -152,13 +153,20 @@ def test_networks_that_the_first_model_lacks_warm_up_alone_also_after_a_resume(p
     assert (first.config.draws, first.config.imagines) == (True, False)
     settings = {"steps": 20, "validations": 20, "batch": 2}
     whole, recorder = train_locally(data, folder=tmp_path, init_from=painter, **settings)
-    changed = {step: changed_networks(Model.load(recorder.checkpoints[step]), first.nets) for step in (0, 2, 3)}
-    assert changed[0] == set()
+    changed = {step: changed_networks(Model.load(recorder.checkpoints[step]), first.nets) for step in (2, 3)}
     assert changed[2] == {"G_I", "T_SI", "D_I", "D_S", "D_IS", "D_SI"}
     assert len(changed[3]) == 10
-    for step in (0, 1):
-        resumed, _ = train_locally(data, resume_from=recorder.checkpoints[step], **settings | {"validations": 1})
-        assert torch.equal(weights(resumed), weights(whole))
+    resumed, later = train_locally(data, resume_from=recorder.checkpoints[1], **settings | {"validations": 1})
+    assert torch.equal(weights(resumed), weights(whole))
+    scores = {report.step: report.metrics["validation/score"] for report in later.reports if report.grid is not None}
+    assert list(scores) == [2, 20] and scores[2] == Validator(data).value_of(first)
+
+
+def test_a_pen_that_is_fed_nan_does_not_crash_before_the_loss_can_be_named(data, device):
+    stepper = new_stepper(Share(4), device, recipe="spatial")
+    nn.init.constant_(next(stepper.nets.E_I.parameters()), torch.nan)
+    values = stepper.step(batch_of(data, 4, recipe="spatial"), 0, 1e-3)
+    assert values[stepper.names.index("loss/painted")].isnan() and stepper.optimizer.halted
 
 
 def test_the_first_model_competes_with_the_runs_checkpoints(trained, data, tmp_path):

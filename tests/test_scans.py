@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,7 +10,7 @@ from photo2strokes.data_shards import raster, sources
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.scans import read_scan
 from photo2strokes.data_shards.sketch import Sketch, stroke_length
-from tests.helpers import SHARED_DATA, command
+from tests.helpers import SHARED_DATA, assert_refused, command
 
 ANGLES = np.linspace(0, 2 * np.pi, 80)
 RING = 0.5 + 0.4 * np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
@@ -76,6 +77,28 @@ def test_pack_takes_scans_but_not_the_preview_of_an_svg(tmp_path):
     Sketch.from_strokes(DRAWING).save(tmp_path / "in" / "0.svg")
     assert sorted(len(item.sketch.strokes) for item in sources.read_sketches([str(tmp_path / "in")])) == [1] * 5 + [5]
     assert command("pack", "--sketches", tmp_path / "in", "--out", tmp_path / "set").status == 0
+
+
+def test_a_hairline_on_a_large_page_survives():
+    paper = cv2.circle(np.full((3508, 2480), 255, np.uint8), (1200, 1700), 900, 60)
+    (ring,) = read_scan(paper).strokes
+    np.testing.assert_allclose(np.hypot(*(ring - (1200, 1700)).T), 900, atol=8)
+
+
+def test_photos_inside_the_sketches_folder_stay_photos(raw_files):
+    source = sources.from_files(raw_files[0], [str(Path(raw_files[0]).parent)])
+    assert [type(item) for item in source.sketches] == [sources.NamedSketch] * 80
+
+
+def test_photos_are_not_taken_for_scans(raw_files):
+    assert {type(item) for item in sources.read_sketches([raw_files[0]])} == {InputError}
+
+
+def test_imagine_never_overwrites_a_scan(trained, tmp_path):
+    (tmp_path / "a.png").write_bytes(scan := raster.encode_png(page()))
+    for given in (tmp_path, tmp_path / "a.png"):
+        assert_refused(command("imagine", given, "--model", trained, "--out", given), "a.png", "overwritten")
+    assert (tmp_path / "a.png").read_bytes() == scan
 
 
 @pytest.mark.skipif(not (SHARED_DATA / "shoes").exists(), reason="../shared/data/shoes is absent")

@@ -7,9 +7,9 @@ from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.photo import foreground
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketch import Sketch, stroke_length
+from photo2strokes.data_shards.tracing import followed
 
 TRACE_SIDE, TRACE_BLUR, TRACE_THRESHOLDS, TRACE_SHORTEST = 128, 1.0, (60, 140), 12
-_NEIGHBOURS = ((1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1))  # straight ones first
 
 SAME_LINE = 0.012  # a pen's width, as a share of the page
 FAR, MOST_MISSED = 0.1, 0.2  # of the page, and of the outline
@@ -22,25 +22,7 @@ def edge_map(photo: Pixels) -> np.ndarray:
 
 def edge_trace(photo: Pixels) -> Sketch:
     """The control that learns nothing: Canny edges, followed from pixel to pixel."""
-    unvisited = np.pad(edge_map(photo), 1).T
-
-    def follow(x: int, y: int) -> list[tuple[int, int]]:
-        path = []
-        while step := next(((x + dx, y + dy) for dx, dy in _NEIGHBOURS if unvisited[x + dx, y + dy]), None):
-            x, y = step
-            unvisited[x, y] = False
-            path.append(step)
-        return path
-
-    strokes = []
-    for x, y in np.argwhere(unvisited).tolist():
-        if unvisited[x, y]:
-            unvisited[x, y] = False
-            one_way, other_way = follow(x, y), follow(x, y)
-            strokes.append([*reversed(other_way), (x, y), *one_way])
-    return Sketch(
-        tuple(np.asarray((np.array(s) - 1) / TRACE_SIDE, np.float32) for s in strokes if len(s) >= TRACE_SHORTEST)
-    )
+    return Sketch(tuple(line / TRACE_SIDE for line in followed(edge_map(photo)) if len(line) >= TRACE_SHORTEST))
 
 
 def edge_distance(sketch: Sketch, photo: Pixels) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, starmap
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -104,9 +104,9 @@ class Judges:
         weights = np.vstack([_resampled(groups), by_seed])
         each: dict[str, Any] = {"retraced": [geometry.retraced_share(sketch) for sketch in alike]}
         if entry.owners is not None:
-            with_photos = [(sketch, photos[owner]) for sketch, owner in zip(alike, entry.owners, strict=True)]
-            each["edge_distance"] = list(starmap(geometry.edge_distance, with_photos))
-            each["abandoned"] = list(starmap(geometry.is_abandoned, with_photos))
+            shown = [photos[owner] for owner in entry.owners]
+            each["edge_distance"] = list(map(geometry.edge_distance, alike, shown))
+            each["abandoned"] = list(map(geometry.is_abandoned, entry.sketches, shown))  # fitting would enlarge a part
             if self.retrieval:
                 each |= _hits("retrieval", self.retrieval.ranks(entry.sketches, entry.owners.tolist(), photos))
         if self.recognition:

@@ -228,4 +228,5 @@ class PointingDecoder(nn.Module):
 
 def _choose(logits: Tensor, uniform: Tensor) -> Tensor:
     cumulative = logits.softmax(1).cumsum(1)
-    return torch.searchsorted(cumulative, uniform[:, None] * cumulative[:, -1:])[:, 0]
+    chosen = torch.searchsorted(cumulative, uniform[:, None] * cumulative[:, -1:])[:, 0]
+    return chosen.clamp(max=logits.shape[1] - 1)  # NaN must reach the loss, where it is reported

@@ -1,0 +1,64 @@
+"""Trains the model that ships with the package, on Quick, Draw! sketches and the mocks painted from them.
+
+The new model is left in --out. Copy its two files to model/builtin/ only if `evaluate` shows it to be better.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+
+from photo2strokes.data_shards import raster, sources, storage
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.manifest import FORMAT
+from photo2strokes.data_shards.pack import Shares, pack
+from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.distributed import training
+from photo2strokes.distributed.model_source import model_folder
+from photo2strokes.model.drawing import Model
+from photo2strokes.model.settings import Settings
+
+PREPROCESSING = Preprocessing()
+FEWEST_POINTS, FEWEST_STROKES, LEAST_INK = 28, 3, 3.0
+MOST_INK_A_PIXEL = 44  # page widths of line for a whole page of ink; scribbles lay more on the same pixels
+
+
+def is_worth_learning(sketch: Sketch) -> bool:
+    """The game gives twenty seconds, and many of its drawings are a few lines or a scribble."""
+    if sketch.point_count < FEWEST_POINTS or len(sketch.strokes) < FEWEST_STROKES:
+        return False
+    kept = sketch.prepared(PREPROCESSING)
+    covered = raster.ink(kept.strokes, 64).mean() / 255
+    return bool(kept.point_count >= FEWEST_POINTS and LEAST_INK < kept.ink_length < MOST_INK_A_PIXEL * covered)
+
+
+def chosen(quickdraw: str) -> Iterator[sources.NamedSketch | InputError]:
+    return (s for s in sources.read_sketches([quickdraw]) if isinstance(s, InputError) or is_worth_learning(s.sketch))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--quickdraw", required=True, help="a folder of Quick, Draw! ndjson files")
+    parser.add_argument("--out", required=True)
+    parser.add_argument("--steps", type=int, default=12_000)
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--cores", type=int, default=1)
+    options = parser.parse_args()
+    data = storage.join(options.out, "data")
+    if not storage.exists(storage.join(data, FORMAT.file)):
+        pack(sources.Source([], chosen(options.quickdraw)), data, PREPROCESSING, Shares(validation=0.005, test=0))
+    settings = Settings(
+        data=data, steps=options.steps, batch=8, size="small", name="builtin", validations=12, lambda_=100
+    )
+    outcome = training.start(replace(settings, workers=options.workers, cores=options.cores))
+    # With this many sketches the last checkpoint is the best; the score on 64 mocks is too noisy to say so.
+    with model_folder(f"runs:/{outcome.run_id}/checkpoints/last") as folder:
+        Model.load(folder).save(options.out)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InputError as error:
+        sys.exit(f"build_builtin: {error}")

@@ -1,0 +1,45 @@
+"""Renders a chair out of boxes, and has the shipped model draw it, for the top of the README."""
+
+from itertools import product
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from photo2strokes.data_shards import raster
+from photo2strokes.sketcher import Sketcher
+
+SIDE = 256
+TURN, TILT, DISTANCE = 0.6, 0.42, 6.0
+WOOD, CLOTH = (176, 124, 76), (62, 112, 140)
+LIGHT = (0.68, 1.15, 0.9)  # on the faces that look along x, y and z
+# From far to near: each box's extent along x (right), y (up) and z (forward), and its colour.
+BOXES = (
+    *((((x, x + 0.07), (0, 0.9), (z, z + 0.07)), WOOD) for z, x in product((0, 0.93), (0, 0.93))),
+    *((((x, x + 0.07), (0.9, 1.4), (0, 0.07)), WOOD) for x in (0, 0.93)),
+    (((-0.02, 1.02), (0.88, 1.03), (0.07, 1.04)), CLOTH),
+    (((-0.02, 1.02), (1.35, 2.0), (0, 0.1)), CLOTH),
+)
+
+
+def projected(points: np.ndarray) -> np.ndarray:
+    x, y, z = (points - (0.5, 1.0, 0.5)).T
+    x, z = x * np.cos(TURN) - z * np.sin(TURN), x * np.sin(TURN) + z * np.cos(TURN)
+    y, z = y * np.cos(TILT) - z * np.sin(TILT), y * np.sin(TILT) + z * np.cos(TILT)
+    return np.asarray(0.47 + 2.25 * np.column_stack([x, -y]) / (DISTANCE - z)[:, None])
+
+
+def chair() -> raster.Pixels:
+    canvas = np.full((4 * SIDE, 4 * SIDE, 3), 255, np.uint8)
+    for (extents, colour), axis in product(BOXES, range(3)):
+        corners = np.array([corner for corner in product(*extents) if corner[axis] == extents[axis][1]])
+        outline = cv2.convexHull((projected(corners) * len(canvas)).astype(np.int32))
+        cv2.fillConvexPoly(canvas, outline, [LIGHT[axis] * channel for channel in colour])
+    return raster.resize(canvas, SIDE)
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent.parent / "docs" / "pictures"
+    folder.mkdir(exist_ok=True)
+    (folder / "chair.png").write_bytes(raster.encode_png(chair()))
+    (folder / "chair.svg").write_text(Sketcher.load().draw(folder / "chair.png").svg(animated=True))
