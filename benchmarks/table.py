@@ -146,9 +146,15 @@ def main() -> None:
     photo2strokes("evaluate", *judging, "--split", "validation", "--out", folder / "controls")
     batch = options.batch or (100 if options.size == "full" else 32)
     alike = Settings(data=data, size=options.size, steps=options.steps, batch=batch)
-    spatial = Settings(data=data, size="small", steps=options.spatial_steps, batch=4, validations=5)
+    spatial = Settings(data=data, size="small", steps=options.spatial_steps, batch=4, validations=1)
     runs = {r: replace(spatial if is_spatial(r) else alike, recipe=r, name=f"{options.name}-{r}") for r in RECIPE_NAMES}
-    tuning = replace(runs["spatial"], init=BUILTIN, steps=options.fine_tuning_steps, name=f"{options.name}-fine-tuned")
+    tuning = replace(
+        runs["spatial"],
+        init=BUILTIN,
+        steps=options.fine_tuning_steps,
+        validations=10,
+        name=f"{options.name}-fine-tuned",
+    )
     runs = {FINE_TUNED: tuning} | runs
     models = {BUILTIN: BUILTIN} | dict(zip(runs, train_all(list(runs.values()), Manifest.read(data)), strict=True))
     results = photo2strokes(

@@ -22,7 +22,7 @@ from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketch import Sketch, stroke_length
 from photo2strokes.model.drawing import Model
 
-SCORE_VERSION = 1
+SCORE_VERSION = 2
 PHOTOS, PEOPLE, TRIES = 64, 512, 4
 GRID_PHOTOS, GRID_SIDE = 12, 128
 _SIDE = 64
@@ -87,7 +87,7 @@ class Validator:
         return [sketch.prepared(self.preprocessing) for sketch in sketches]
 
     def _fidelity(self, drawings: Sequence[Sketch]) -> float:
-        """exp(−3 r³), where r is the chamfer distance to a drawing's own edges over that to the others'.
+        """exp(−3 r), where r is the chamfer distance to a drawing's own edges over that to the others'.
 
         Drawings of the wrong photo have r = 1, which gives 0.05. A blank counts as 0.
         """
@@ -99,13 +99,17 @@ class Validator:
         own = chamfer.diagonal()
         others = (chamfer.sum(1) - own) / (len(self.targets) - 1)
         ratio = own[drawn].sum() / max(others[drawn].sum(), 1e-9)
-        return float(drawn.mean() * np.exp(-3 * ratio**3))
+        return float(drawn.mean() * np.exp(-3 * ratio))
 
     def _likeness(self, drawings: Sequence[Sketch]) -> float:
-        """exp(−‖d‖), where d holds each statistic's Wasserstein distance to people's, in their deviations."""
+        """1 / (1 + (‖d‖ / 1.2)⁶), where d holds each statistic's Wasserstein distance to people's, in their deviations.
+
+        It is flat near people, where these statistics say little, so that fidelity decides among good models.
+        """
         quantiles = np.linspace(0.025, 0.975, 20)
         gaps = np.quantile(_stroke_statistics(drawings), quantiles, 0) - np.quantile(self.people, quantiles, 0)
-        return float(np.exp(-np.linalg.norm(np.abs(gaps).mean(0) / np.maximum(self.people.std(0), 0.05))))
+        distance = np.linalg.norm(np.abs(gaps).mean(0) / np.maximum(self.people.std(0), 0.05))
+        return float(1 / (1 + (distance / 1.2) ** 6))
 
 
 def seed_rows(rows: int, photos: int) -> list[list[int]]:
@@ -126,19 +130,20 @@ def _stroke_statistics(sketches: Sequence[Sketch]) -> np.ndarray:
 
 
 def _statistics_of(sketch: Sketch) -> tuple[float, ...]:
-    """Strokes, points, ink, the longest stroke's share of it, mean segment, turning, and ink a pixel."""
+    """Strokes, ink, the longest stroke's share of it, turning, and ink a pixel.
+
+    Not points or segment length: those reward an unsteady pen, and so an early checkpoint.
+    """
     length = sketch.ink_length
     if not length:
-        return (0.0,) * 7
+        return (0.0,) * 5
     moves = [np.diff(stroke, axis=0) for stroke in sketch.strokes]
     turns = np.concatenate([np.diff(np.arctan2(move[:, 1], move[:, 0])) for move in moves])
     covered = raster.ink(sketch.strokes, _SIDE).sum() / (255 * _SIDE**2)
     return (
         np.log(len(sketch.strokes)),
-        np.log(sketch.point_count),
         np.log(length),
         max(map(stroke_length, sketch.strokes)) / length,
-        np.log(length / sum(map(len, moves))),
         float(np.cos(turns).mean()) if len(turns) else 1.0,
         np.log(length / covered),
     )
