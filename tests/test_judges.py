@@ -182,4 +182,5 @@ def test_a_silhouette_overlaps_what_a_sketch_encloses_and_not_its_lines():
     filled, half = np.full((2, 128, 128, 3), 255, np.uint8)
     filled[32:96, 32:96], half[32:96, 32:64] = 90, 90
     ((same, part, lines),) = imagining.silhouette_overlaps([outline], [filled, half, on_paper(outline.strokes, 128)])
-    assert same > 0.9 and part == pytest.approx(same / 2, abs=0.01) and lines < 0.25
+    assert same == pytest.approx((64 / 67) ** 2, abs=0.03)  # the pen has a width
+    assert part == pytest.approx(same / 2, abs=0.01) and lines < 0.25

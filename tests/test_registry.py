@@ -6,6 +6,7 @@ from photo2strokes.distributed import registry, source_code
 from photo2strokes.distributed.mlflow_store import mlflow
 from photo2strokes.distributed.tracking import TrackedRun
 from photo2strokes.model.loop import Report
+from photo2strokes.model.model_config import BUILTIN_FOLDER
 from photo2strokes.model.settings import Settings
 from tests.helpers import train_locally
 
@@ -45,3 +46,15 @@ def test_reports_that_mlflow_does_not_take_arrive_later(data, monkeypatch, capsy
     assert len(attempts) == 1 and "training goes on" in capsys.readouterr().err
     run.flush()
     assert [metric.step for metric in run.client.get_metric_history(run.id, "loss")] == [1, 2, 3]
+
+
+def test_a_score_on_mocks_displaces_only_a_champion_that_saw_no_photo(data, sketches_only, tmp_path):
+    weak, weak_on_photos = str(tmp_path / "weak"), str(tmp_path / "photos")
+    train_locally(sketches_only, steps=1, recipe="spatial")[0].save(weak)
+    train_locally(data, steps=1, recipe="spatial")[0].save(weak_on_photos)
+    package, wins = source_code.copy_to(tmp_path), {}
+    for name, champion in {"weak": weak, "weak_on_photos": weak_on_photos}.items():
+        for folder in (champion, BUILTIN_FOLDER):
+            run = TrackedRun.create(Settings(name=name), sketches_only, "code")
+            wins[name] = registry.register(run, folder, name, sketches_only, package).is_champion
+    assert wins == {"weak": True, "weak_on_photos": False}

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from photo2strokes.data_shards import shards
+from photo2strokes import Sketcher
+from photo2strokes.data_shards import hand, shards
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.model.evaluation.geometry import edge_trace
 from photo2strokes.model.validation import Validator
@@ -34,3 +35,11 @@ def test_people_beat_tracing_and_drawings_of_the_wrong_photo(chairs):
     }
     for name, tries in cheats.items():
         assert validator.score(tries).value < 0.5 * validator.score(people).value, name
+
+
+@needs_chairs
+def test_a_pen_that_slips_scores_below_a_steady_one(chairs):
+    validator, random = Validator(chairs), np.random.default_rng(0)
+    steady = validator.tries(Sketcher.load().model)
+    slipping = [[hand.bent(sketch, 0.008, 40, random) for sketch in row] for row in steady]
+    assert validator.score(slipping).value < validator.score(steady).value

@@ -12,13 +12,14 @@ SIDE = 64  # pixels; the figures below hold at this size
 NEAR, FAR = 0.6, 8.0  # pixels: a line this near counts as drawn, and one this far as missing
 STRAY, RETRACED, STROKE = 1.0, 1.3, 0.001
 PRICE_SPAN = 4000.0  # of a stroke, from the most detail to the least
+SHORTEST = 3  # pixels
 FINALISTS = 3
 
 
 def best(tries: Sequence[Sketch], lines: Floats, detail: float) -> Sketch:
     """The try that costs least, without the strokes that only add to its cost."""
     cost = _Cost(lines, detail)
-    finalists = sorted(([_Stroke(stroke) for stroke in sketch.strokes] for sketch in tries), key=cost)[:FINALISTS]
+    finalists = sorted(map(_without_specks, tries), key=cost)[:FINALISTS]
     return Sketch(tuple(stroke.points for stroke in min((_pruned(each, cost) for each in finalists), key=cost)))
 
 
@@ -47,6 +48,12 @@ class _Cost:
         return float(
             missed + STRAY * self.astray[ink].mean() + self.for_retracing * retraced + self.for_stroke * len(strokes)
         )
+
+
+def _without_specks(sketch: Sketch) -> list[_Stroke]:
+    """A speck is the cheapest way to come near a doubtful line, and nobody draws like that."""
+    strokes = [_Stroke(points) for points in sketch.strokes]
+    return [stroke for stroke in strokes if stroke.steps >= SHORTEST] or strokes
 
 
 def _pruned(strokes: list[_Stroke], cost: _Cost) -> list[_Stroke]:

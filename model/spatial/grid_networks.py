@@ -19,8 +19,9 @@ from photo2strokes.model.spatial.layers import Hourglass, Residual
 from photo2strokes.model.spatial.pen import Path, render
 from photo2strokes.model.style import Style
 
-BEND, BEND_FREQUENCY = 0.01, 8.0  # the height is at temperature 1, as a share of the page
+BEND, BEND_FREQUENCY = 0.008, 8.0  # the height is at temperature 1, as a share of the page
 TOLERANCE = 0.001  # of simplifying the bent lines
+FAKES_TEMPERATURE = 0.6
 FIRST_LOG_VARIANCE = -5.0
 # From the least detail to the most: the fall in the logit of ending, and the factor on the contrast of edges.
 END_SPAN, CONTRAST_SPAN = 4.0, 9.0
@@ -29,7 +30,7 @@ END_SPAN, CONTRAST_SPAN = 4.0, 9.0
 class GridNetworks(Networks):
     G_S: PointingDecoder
 
-    USUAL_STYLE = Style(tries=16, temperature=0.6)
+    USUAL_STYLE = Style(tries=16, temperature=0.8)
     CAPTURABLE, ORTHOGONAL_UPDATES = False, True
 
     def __init__(self, size: GridSize) -> None:
@@ -60,7 +61,7 @@ class GridNetworks(Networks):
     def fakes(self, latents: Tensor, noise: Tensor) -> Tensor:
         scene = self.G_S.scene(latents)
         with bfloat16_on(None):  # for so few rows, converting the weights costs more than it saves
-            path = self.G_S.draw(scene, noise, self.USUAL_STYLE.temperature)
+            path = self.G_S.draw(scene, noise, FAKES_TEMPERATURE)
         return self.G_S.steered(scene, path).stroke5()
 
     def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
@@ -71,7 +72,8 @@ class GridNetworks(Networks):
 def _by_hand(sketch: Sketch, temperature: float, seed: int) -> Sketch:
     """People's errors run through a whole part of the page, which a pen that errs point by point cannot imitate."""
     smooth = hand.divided(hand.rounded(sketch))
-    bent = hand.bent(smooth, BEND * temperature, BEND_FREQUENCY, np.random.default_rng(seed))
+    random = np.random.default_rng([seed, len(sketch.strokes), sketch.point_count])  # or a folder's drawings bend alike
+    bent = hand.bent(smooth, BEND * temperature, BEND_FREQUENCY, random)
     return Sketch(tuple(stroke.clip(0, 1) for stroke in bent.strokes)).simplified(TOLERANCE, bent.point_count)
 
 
