@@ -31,7 +31,7 @@ class Progress:
         if speed := self.metrics.get("samples_per_second"):
             parts.append(f"{speed:.0f} samples/s")
         if (score := self.metrics.get("validation/score")) is not None:
-            parts.append(f"score {score:.3f}")
+            parts.append(f"score {score:.3g}")
         self.bar.n = report.done
         self.bar.set_description_str(", ".join(parts))
         is_last = report.done == 1 and report.grid is not None
