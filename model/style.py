@@ -1,6 +1,7 @@
 """How a model is asked to draw."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, Self
 
 from photo2strokes.data_shards.errors import InputError
@@ -20,7 +21,7 @@ class Style:
     def __post_init__(self) -> None:
         if not 0 <= self.detail <= 1:
             raise InputError(f"the detail must be from 0 to 1, not {self.detail}")
-        if not isinstance(self.tries, int) or not 1 <= self.tries <= MAX_TRIES:
+        if not isinstance(self.tries, Integral) or not 1 <= self.tries <= MAX_TRIES:
             raise InputError(f"the tries must be a whole number from 1 to {MAX_TRIES}, not {self.tries}")
         if not 0 < self.temperature <= 2:
             raise InputError(f"the temperature must be above 0 and at most 2, not {self.temperature}")

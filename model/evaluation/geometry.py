@@ -22,7 +22,8 @@ def edge_map(photo: Pixels) -> np.ndarray:
 
 def edge_trace(photo: Pixels) -> Sketch:
     """The control that learns nothing: Canny edges, followed from pixel to pixel."""
-    return Sketch(tuple(line / TRACE_SIDE for line in followed(edge_map(photo)) if len(line) >= TRACE_SHORTEST))
+    lines = tuple(line for line in followed(edge_map(photo)) if len(line) >= TRACE_SHORTEST)
+    return Sketch(lines).transformed(1 / TRACE_SIDE, 0, (1.0, 1.0))
 
 
 def edge_distance(sketch: Sketch, photo: Pixels) -> float:
