@@ -1,14 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+S3_SERVER := .venv/seaweedfs/bin/weed
+CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool; done; true))
 
-.PHONY: demo test lint table builtin constraints
+.PHONY: demo test test-cluster lint table builtin constraints
 
 demo: $(INSTALLED)
 	$(BIN)/photo2strokes demo
 
-test: $(INSTALLED)
-	$(BIN)/pytest
+test: $(INSTALLED) $(S3_SERVER)
+	$(BIN)/pytest -m "not slow"
+
+# Killed workers, drivers and nodes, servers that go away, and resumed sweeps.
+test-cluster: $(INSTALLED) $(S3_SERVER)
+	$(BIN)/pytest -m slow
+
+$(S3_SERVER): | $(INSTALLED)
+ifdef CONDA
+	-"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.venv/seaweedfs" --override-channels -c conda-forge seaweedfs
+else
+	@echo "No micromamba, mamba or conda to install SeaweedFS with: without 'weed' on PATH, the S3 tests are skipped."
+endif
 
 # mypy and the import linter cannot follow the namespace's mapping, so they read an installed-style copy.
 lint: $(INSTALLED)

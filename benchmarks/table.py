@@ -21,10 +21,10 @@ from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed import mlflow_store
 from photo2strokes.distributed.home import home
+from photo2strokes.distributed.preflight import MAY_CHANGE_ON_RESUME
 from photo2strokes.distributed.tracking import DATA_HASH
-from photo2strokes.distributed.training import MAY_CHANGE_ON_RESUME
 from photo2strokes.model.evaluation.columns import COLUMNS, measured
-from photo2strokes.model.settings import BUILTIN, RECIPE_NAMES, Settings, flag
+from photo2strokes.model.settings import BUILTIN, RECIPE_NAMES, Settings, Workers, flag
 from photo2strokes.model.sizes import is_spatial
 
 COMPARED = ("recognition_at_1", "recognition_at_10", "retrieval_at_1", "retrieval_at_10")
@@ -73,7 +73,10 @@ def train_all(runs: list[Settings], manifest: Manifest) -> list[str]:
     """On GPUs or a cluster, one after another. On this machine's CPUs each gets a core, which wastes none."""
     at_once = 1 if os.environ.get("RAY_ADDRESS") or torch.cuda.is_available() else min(len(runs), os.cpu_count() or 1)
     if at_once > 1:
-        runs = [replace(settings, workers=1, cores=max(1, (os.cpu_count() or 1) // at_once)) for settings in runs]
+        runs = [
+            replace(settings, workers=Workers(1, 1), cores=max(1, (os.cpu_count() or 1) // at_once))
+            for settings in runs
+        ]
     plans = [earlier_run(settings, manifest) for settings in runs]
     pool = ThreadPoolExecutor(at_once)
     try:

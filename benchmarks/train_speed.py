@@ -18,6 +18,7 @@ import torch
 
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.model import loop
+from photo2strokes.model.report import Report
 from photo2strokes.model.settings import Settings
 
 BATCH = 100
@@ -27,9 +28,8 @@ class Stopwatch(loop.Observer):
     def __init__(self) -> None:
         self.moments: list[tuple[int, float]] = []
 
-    def report(self, report: loop.Report) -> None:
-        if report.grid is None:
-            self.moments.append((report.step, time.perf_counter()))
+    def report(self, report: Report) -> None:
+        self.moments.append((report.step, time.perf_counter()))
 
     def samples_per_second(self) -> float:
         """Over the second half of the run."""

@@ -1,5 +1,7 @@
 """The errors that commands report in one line, without a traceback."""
 
+import re
+
 
 class InputError(Exception):
     """A file, setting or model that cannot be used. The message names it and the cause."""
@@ -7,3 +9,17 @@ class InputError(Exception):
 
 class TrainingError(Exception):
     """A run that started and could not go on."""
+
+
+class DivergenceError(TrainingError):
+    """A loss that is not finite. Resuming would only meet it again."""
+
+
+class OutageError(Exception):
+    """A server or a worker that stayed away. No input is at fault, so none is skipped, and a later try may work."""
+
+
+def without_secrets(text: str) -> str:
+    """Hides the user, the password and the query of each URL in a message."""
+    text = re.sub(r"(?<=://)(?:[^\s/:@]*:\S*|[^\s/]+)@", "***@", text)
+    return re.sub(r"(://[^\s?]*\?)[^\s=]+=[^\s\"']*[^\s\"':]", r"\1***", text)

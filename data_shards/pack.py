@@ -4,28 +4,34 @@ import marshal
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import product
+from functools import partial
+from itertools import chain, islice, product
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from photo2strokes.data_shards import shards, storage
-from photo2strokes.data_shards.edges import vectorise_edges
+from photo2strokes.data_shards import samples, shards, storage
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import FORMAT, KINDS, SPLITS, Kind, Manifest, Shard
-from photo2strokes.data_shards.photo import read_photo
+from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.samples import Simplifying, SketchSample
 from photo2strokes.data_shards.shards import Record
-from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.data_shards.sources import PhotoFile, Source
+from photo2strokes.data_shards.sources import PhotoFile, Source, composed
 
 MAX_FAILED_SHARE = 0.05
 MIN_VALIDATION = 2  # the validation score compares each drawing with another photo's edges
 SHARD_RECORDS = 2048
 SHARD_PIXEL_BYTES = 48 * 2**20  # decoded, so it bounds the shard's file and a reader's memory alike
+PHOTOS_A_CHUNK, SKETCHES_A_CHUNK = 16, 128
+
+T = TypeVar("T")
+R = TypeVar("R")
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+"""Like `map`, in the same order, over whatever processors there are."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +57,11 @@ class Shares:
 class PackReport:
     skipped: list[str] = field(default_factory=list)
     duplicates: int = 0
-    points_read: int = 0
-    points_kept: int = 0
-    ink_read: float = 0.0
-    ink_kept: float = 0.0
-    coarsened: int = 0
-    """Sketches that needed more than the usual tolerance to fit."""
+    simplifying: Simplifying = field(default_factory=Simplifying)
+
+
+def in_this_process(function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
+    return in_threads(function, chunks, os.cpu_count() or 1)
 
 
 def pack(
@@ -67,6 +72,7 @@ def pack(
     *,
     overwrite: bool = False,
     shard_records: int = SHARD_RECORDS,
+    spread: Spread = in_this_process,
 ) -> tuple[Manifest, PackReport]:
     """The manifest is written last: until then `out` holds the set that it held before, or none."""
     old_shards: tuple[Shard, ...] = ()
@@ -74,8 +80,12 @@ def pack(
         if not overwrite:
             raise InputError(f"{out} already holds a {FORMAT.file}; pass --overwrite to replace that set")
         old_shards = Manifest.read(out).shards
-    with tempfile.TemporaryDirectory() as scratch, closing(sqlite3.connect(f"{scratch}/spool")) as database:
-        spool = _Spool(database, preprocessing, shares)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        storage.blame(f"{scratch}, where samples wait (TMPDIR names another place)", sqlite3.OperationalError),
+        closing(sqlite3.connect(f"{scratch}/spool")) as database,
+    ):
+        spool = _Spool(database, preprocessing, shares, spread)
         spool.add_photos(source.photos)
         spool.add_sketches(source)
         manifest = Manifest(out, preprocessing, tuple(spool.write_shards(out, shard_records)))
@@ -88,36 +98,40 @@ def pack(
 class _Spool:
     """Records wait on disk to be written in the order of their hashes, which shuffles them in flat memory."""
 
-    def __init__(self, database: sqlite3.Connection, preprocessing: Preprocessing, shares: Shares) -> None:
-        self.database, self.preprocessing, self.shares = database, preprocessing, shares
+    def __init__(
+        self, database: sqlite3.Connection, preprocessing: Preprocessing, shares: Shares, spread: Spread
+    ) -> None:
+        self.database, self.preprocessing, self.shares, self.spread = database, preprocessing, shares, spread
         self.report = PackReport()
-        self.photo_keys: dict[str, str] = {}
         database.execute("CREATE TABLE records (kind, key, split, record, PRIMARY KEY (kind, key))")
+        database.execute("CREATE TABLE photo_keys (name PRIMARY KEY, key)")
 
     def add_photos(self, files: Sequence[PhotoFile]) -> None:
-        at_once = 256
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            groups = (files[start : start + at_once] for start in range(0, len(files), at_once))
-            records = (record for group in groups for record in pool.map(self._photo_record, group))
-            for file, record in zip(tqdm(files, "photos", leave=False, disable=None), records, strict=True):
-                if isinstance(record, InputError):
-                    self.report.skipped.append(str(record))
-                    continue
-                self.photo_keys[file.name] = key = record["__key__"]
-                self._add("photos", self.shares.split_of(key, file.split), record)
+        records = self._made_by(samples.photo_samples, files, PHOTOS_A_CHUNK)
+        for file, record in zip(tqdm(files, "photos", leave=False, disable=None), records, strict=True):
+            if isinstance(record, InputError):
+                self.report.skipped.append(str(record))
+                continue
+            self.database.execute("INSERT INTO photo_keys VALUES (?, ?)", (os.fsencode(file.name), record["__key__"]))
+            self._add("photos", self.shares.split_of(record["__key__"], file.split), record)
         self._check_failures("photos", self.report.skipped, len(files))
-        self._top_up_validation("photos")
+        if files:
+            self._top_up_validation("photos")
 
     def add_sketches(self, source: Source) -> None:
-        failures, total = [], 0
-        for item in tqdm(source.sketches, "sketches", leave=False, disable=None):
+        failures, total, unseen = [], 0, set(source.pairs)
+        made = self._made_by(samples.sketch_samples, source.sketches, SKETCHES_A_CHUNK)
+        for item in tqdm(made, "sketches", leave=False, disable=None):
             total += 1
             if isinstance(item, InputError):
                 failures.append(str(item))
-            elif item.photo is not None and item.photo not in self.photo_keys:
-                failures.append(f"sketch {item.name}: its photo {item.photo} was skipped")
-            else:
-                self._add_sketch(item.sketch, self.photo_keys.get(item.photo or ""))
+                continue
+            unseen.discard(name := composed(item.name))
+            photo = source.pairs.get(name, item.photo)
+            if not self._add_sketch(item, photo):
+                failures.append(f"sketch {item.name}: its photo {photo} was skipped")
+        failures += [f"{source.pairs_url}: no sketch has the key_id {name!r}" for name in sorted(unseen)]
+        total += len(unseen)
         self._check_failures("sketches", failures, total)
         self.report.skipped += failures
         if not source.photos:
@@ -136,34 +150,27 @@ class _Spool:
                 rows = cursor.fetchmany(count * (index + 1) // parts - count * index // parts)
                 yield shards.write_shard(out, split, kind, index, (marshal.loads(row) for (row,) in rows))
 
-    def _photo_record(self, file: PhotoFile) -> Record | InputError:
-        try:
-            pixels = read_photo(file.url, self.preprocessing).pixels
-        except InputError as error:
-            return error
-        edges = vectorise_edges(pixels, self.preprocessing)
-        if not edges.strokes:
-            return InputError(f"{file.url}: no edges were found in it")
-        return shards.photo_record(file.name, pixels, edges)
+    def _made_by(
+        self, make: Callable[[Preprocessing, Sequence[T]], list[R]], items: Iterable[T], at_once: int
+    ) -> Iterator[R]:
+        rest = iter(items)
+        chunks = iter(lambda: list(islice(rest, at_once)), [])
+        return chain.from_iterable(self.spread(partial(make, self.preprocessing), chunks))
 
-    def _add_sketch(self, sketch: Sketch, photo_key: str | None) -> None:
-        fitted = sketch.fitted(self.preprocessing.margin)
-        kept = fitted.simplified(self.preprocessing.tolerance, fitted.point_count)
-        if kept.point_count > self.preprocessing.max_points:
-            kept = sketch.prepared(self.preprocessing)
-            self.report.coarsened += 1
-        self.report.points_read += fitted.point_count
-        self.report.points_kept += kept.point_count
-        self.report.ink_read += fitted.ink_length
-        self.report.ink_kept += kept.ink_length
-        record = shards.sketch_record(kept)
-        if photo_key is None:
-            self._add("sketches", self.shares.split_of(record["__key__"], None), record)
-            return
-        query = "SELECT split FROM records WHERE kind = 'photos' AND key = ?"
-        (split,) = self.database.execute(query, (photo_key,)).fetchone()
-        if self._add("sketches", split, record):
-            self._add("links", split, shards.link_record(record["__key__"], photo_key))
+    def _add_sketch(self, sample: SketchSample, photo: str | None) -> bool:
+        """False if its photo is not in the set."""
+        key = sample.record["__key__"]
+        if photo is None:
+            self._add("sketches", self.shares.split_of(key, None), sample.record)
+        else:
+            query = "SELECT key, split FROM photo_keys JOIN records USING (key) WHERE name = ? AND kind = 'photos'"
+            if not (found := self.database.execute(query, (os.fsencode(photo),)).fetchone()):
+                return False
+            photo_key, split = found
+            if self._add("sketches", split, sample.record):
+                self._add("links", split, shards.link_record(key, photo_key))
+        self.report.simplifying += sample.simplifying
+        return True
 
     def _add(self, kind: Kind, split: str, record: Record) -> bool:
         row = (kind, record["__key__"], split, marshal.dumps(record))
@@ -179,7 +186,7 @@ class _Spool:
         """A hash can leave a small set with too little to validate on."""
         validation, train = self._count("validation", kind), self._count("train", kind)
         missing = max(0, MIN_VALIDATION - validation)
-        if train <= missing and (self.photo_keys or kind == "sketches"):
+        if train <= missing:
             raise InputError(
                 f"too few {kind}: {train} for training and {validation} for validation, "
                 f"where 1 and {MIN_VALIDATION} are needed"

@@ -12,8 +12,10 @@ from webdataset import TarWriter
 from webdataset.tariterators import group_by_keys, tar_file_expander
 
 from photo2strokes.data_shards import storage
+from photo2strokes.data_shards.cache import ShardCache
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Kind, Manifest, Shard
+from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.raster import Pixels, decode_png, encode_png, resize
 from photo2strokes.data_shards.sketch import Floats, Sketch
 
@@ -85,18 +87,37 @@ def write_shard(folder: str, split: str, kind: Kind, index: int, records: Iterab
     return shard
 
 
-def read_shard(manifest: Manifest, shard: Shard) -> list[Record]:
+def check_sizes(manifest: Manifest) -> None:
+    """Finds a missing or cut shard without fetching any."""
+
+    def check(shard: Shard) -> None:
+        url = storage.join(manifest.url, shard.file)
+        _check_size(url, storage.size(url), shard)
+
+    for _ in in_threads(check, manifest.shards, threads=16):
+        pass
+
+
+def read_shard(manifest: Manifest, shard: Shard, cache: ShardCache | None = None) -> list[Record]:
     """Fetched whole and checked first: a tar that was cut between two members reads as a shorter one."""
     url = storage.join(manifest.url, shard.file)
-    content = storage.read(url)
-    if len(content) != shard.size:
-        raise InputError(f"{url}: {len(content)} bytes, where the manifest says {shard.size}")
-    if hashlib.sha256(content).hexdigest() != shard.sha256:
-        raise InputError(f"{url}: its content does not match the manifest's hash")
+    content = cache.get(shard) if cache else None
+    if content is None:
+        content = storage.read(url)
+        _check_size(url, len(content), shard)
+        if hashlib.sha256(content).hexdigest() != shard.sha256:
+            raise InputError(f"{url}: its content does not match the manifest's hash")
+        if cache:
+            cache.put(shard, content)
     records = list(group_by_keys(tar_file_expander([{"url": url, "stream": io.BytesIO(content)}])))
     if len(records) != shard.count:
         raise InputError(f"{url}: {len(records)} records, where the manifest says {shard.count}")
     return records
+
+
+def _check_size(url: str, size: int, shard: Shard) -> None:
+    if size != shard.size:
+        raise InputError(f"{url}: {size} bytes, where the manifest says {shard.size}")
 
 
 def read_records(manifest: Manifest, split: str, kind: Kind) -> Iterator[Record]:

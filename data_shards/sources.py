@@ -1,14 +1,16 @@
 """What `pack` reads: photo folders, Quick, Draw! ndjson, SVGs, scans, lists of pairs, and QMUL's layout."""
 
 import csv
+import gzip
 import io
 import json
 import pickle
 import posixpath
 import unicodedata
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -25,7 +27,7 @@ _NDJSON_SUFFIXES = (".ndjson", ".ndjson.gz")
 SKETCH_SUFFIXES = (*_NDJSON_SUFFIXES, ".svg", *PHOTO_SUFFIXES)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PhotoFile:
     name: str
     url: str
@@ -41,58 +43,81 @@ class NamedSketch:
     """The name of the photo that it shows, where that is known."""
 
 
+SketchEntry = NamedSketch | InputError | Callable[[], NamedSketch | InputError]
+"""An error stands in for a drawing that could not be read, so that the rest go on. A function reads one, anywhere."""
+
+
 @dataclass(frozen=True)
 class Source:
     photos: Sequence[PhotoFile]
-    sketches: Iterable[NamedSketch | InputError]
-    """An error stands in for each drawing that could not be read, so that the rest go on."""
+    sketches: Iterable[SketchEntry]
+    pairs: Mapping[str, str] = field(default_factory=dict)
+    """Sketch name, `composed` → photo name."""
+    pairs_url: str = ""
 
 
 def from_files(photos: str | None, sketches: Sequence[str], pairs: str | None = None) -> Source:
     photo_files = [PhotoFile(*item) for item in storage.find(photos, PHOTO_SUFFIXES).items()] if photos else []
-    drawings = read_sketches(sketches, but={storage.absolute(file.url) for file in photo_files})
-    return Source(photo_files, _linked(drawings, _read_pairs(pairs, photo_files), pairs) if pairs else drawings)
+    entries = _entries(sketches, storage.absolute(photos) if photos else None)
+    return Source(photo_files, entries, _read_pairs(pairs, photo_files) if pairs else {}, pairs or "")
 
 
-def read_sketches(urls: Sequence[str], but: Collection[str] = ()) -> Iterator[NamedSketch | InputError]:
+def read_sketches(urls: Sequence[str]) -> Iterator[NamedSketch | InputError]:
+    return map(read_entry, _entries(urls, None))
+
+
+def read_entry(entry: SketchEntry) -> NamedSketch | InputError:
+    return entry() if callable(entry) else entry
+
+
+def _entries(urls: Sequence[str], photo_folder: str | None) -> Iterator[SketchEntry]:
     files = [item for url in urls for item in storage.find(url, SKETCH_SUFFIXES).items()]
-    files = [(name, url) for name, url in files if storage.absolute(url) not in but]
     for _, url in files:
         if not url.lower().endswith(SKETCH_SUFFIXES):
             raise InputError(f"{url}: sketches are read from {', '.join(SKETCH_SUFFIXES)} files")
     svgs = {posixpath.splitext(url)[0] for _, url in files if url.lower().endswith(".svg")}
+
+    def is_no_scan(image: str) -> bool:
+        """It is an SVG's preview, or one of the photos."""
+        folder, name = posixpath.split(image)
+        is_photo = photo_folder and f"{storage.absolute(folder)}/{name}/".startswith(f"{photo_folder}/")
+        return bool(is_photo) or posixpath.splitext(image)[0] in svgs
+
     return chain.from_iterable(
-        (_read_ndjson if url.lower().endswith(_NDJSON_SUFFIXES) else _read_one)(name, url)
+        _ndjson_entries(name, url) if url.lower().endswith(_NDJSON_SUFFIXES) else [partial(_read_one, name, url)]
         for name, url in files
-        if not (url.lower().endswith(PHOTO_SUFFIXES) and posixpath.splitext(url)[0] in svgs)  # an SVG's preview
+        if not (url.lower().endswith(PHOTO_SUFFIXES) and is_no_scan(url))
     )
 
 
-def _read_one(name: str, url: str) -> Iterator[NamedSketch | InputError]:
+def _read_one(name: str, url: str) -> NamedSketch | InputError:
     try:
         with storage.blame(url, ValueError):
             sketch = parse_svg(storage.read(url)) if url.lower().endswith(".svg") else read_scan(url)
     except InputError as error:
-        yield error
-    else:
-        yield NamedSketch(posixpath.splitext(name)[0], sketch)
+        return error
+    return NamedSketch(posixpath.splitext(name)[0], sketch)
 
 
-def _read_ndjson(name: str, url: str) -> Iterator[NamedSketch | InputError]:
-    stem = posixpath.basename(name).partition(".")[0]
+def _ndjson_entries(name: str, url: str) -> Iterator[SketchEntry]:
+    stem, opener = posixpath.basename(name).partition(".")[0], gzip.open if url.lower().endswith(".gz") else open
     with (
-        storage.opened(url) as (filesystem, path),
+        storage.on_disk(url) as path,
         storage.blame(url, UnicodeError, EOFError, zlib.error),
-        filesystem.open(path, "rt", compression="infer", encoding="utf-8-sig") as lines,
+        opener(path, "rt", encoding="utf-8-sig") as lines,
     ):
         number = 0
         for number, line in ((number, line) for number, line in enumerate(lines, 1) if line.strip()):
-            try:
-                yield _parse_row(line, f"{stem}-{number}")
-            except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-                yield InputError(f"{url}, line {number}: not a Quick, Draw! row: {error}")
+            yield partial(_read_row, line, f"{stem}-{number}", f"{url}, line {number}")
     if not number:
         yield InputError(f"{url}: the file is empty")
+
+
+def _read_row(line: str, default_name: str, place: str) -> NamedSketch | InputError:
+    try:
+        return _parse_row(line, default_name)
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        return InputError(f"{place}: not a Quick, Draw! row: {error}")
 
 
 def _parse_row(line: str, default_name: str) -> NamedSketch:
@@ -106,10 +131,9 @@ def _parse_row(line: str, default_name: str) -> NamedSketch:
 
 
 def _read_pairs(url: str, photos: Sequence[PhotoFile]) -> dict[str, str]:
-    """Sketch name → photo name."""
-    names = {_composed(photo.name): photo.name for photo in photos}
+    names = {composed(photo.name): photo.name for photo in photos}
     with storage.blame(url, UnicodeError, csv.Error):
-        lines = _composed(storage.read(url).decode("utf-8-sig")).splitlines()
+        lines = composed(storage.read(url).decode("utf-8-sig")).splitlines()
         table = csv.reader(
             lines, delimiter=csv.Sniffer().sniff("\n".join(lines).lstrip().partition("\n")[0], ",;\t").delimiter
         )
@@ -128,21 +152,9 @@ def _read_pairs(url: str, photos: Sequence[PhotoFile]) -> dict[str, str]:
     return pairs
 
 
-def _composed(text: str) -> str:
+def composed(text: str) -> str:
     """macOS stores an accent apart from its letter in a file's name, and a spreadsheet does not."""
     return unicodedata.normalize("NFC", text)
-
-
-def _linked(
-    sketches: Iterable[NamedSketch | InputError], pairs: dict[str, str], url: str
-) -> Iterator[NamedSketch | InputError]:
-    unseen = set(pairs)
-    for item in sketches:
-        if isinstance(item, NamedSketch):
-            unseen.discard(_composed(item.name))
-            item = replace(item, photo=pairs.get(_composed(item.name)))
-        yield item
-    yield from (InputError(f"{url}: no sketch has the key_id {name!r}") for name in sorted(unseen))
 
 
 def from_qmul(folder: str) -> Source:

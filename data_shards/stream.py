@@ -5,17 +5,16 @@ resuming needs only the step, and no worker can run out of batches before anothe
 """
 
 import threading
-from collections import deque
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
-from itertools import count
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from photo2strokes.data_shards import augment, painting, shards, stroke5
+from photo2strokes.data_shards.cache import ShardCache
 from photo2strokes.data_shards.cues import with_cues
 from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest, Need
 from photo2strokes.data_shards.raster import Pixels, decode_png, resize
@@ -65,12 +64,21 @@ class SampleOrder:
         picks = []
         position, end = step * self.a_step, (step + 1) * self.a_step
         while position < end:
-            epoch, done = divmod(position, self.stretch)
-            shard, rows = self._rest_of_shard(epoch, self.first + done)
-            rows = rows[: min(end - position, self.stretch - done)]
-            picks.append((shard, rows.tolist()))
+            shard, rows = self._run_from(position)
+            picks.append((shard, rows[: end - position].tolist()))
             position += len(rows)
         return picks
+
+    def shard_after(self, step: int) -> int:
+        """The one that follows the shard in which this step ends."""
+        last = (step + 1) * self.a_step - 1
+        return self._run_from(last + len(self._run_from(last)[1]))[0]
+
+    def _run_from(self, position: int) -> tuple[int, np.ndarray]:
+        """The rows that this worker takes from one shard, from a position in its own stream on."""
+        epoch, done = divmod(position, self.stretch)
+        shard, rows = self._rest_of_shard(epoch, self.first + done)
+        return shard, rows[: self.stretch - done]
 
     def _rest_of_shard(self, epoch: int, place: int) -> tuple[int, np.ndarray]:
         order = np.random.default_rng([*self.seed, _SHARD_ORDER, epoch]).permutation(len(self.counts))
@@ -82,27 +90,22 @@ class SampleOrder:
 
 
 class _Samples(Generic[T]):
-    """One kind of training sample, read through a few shards kept in memory."""
+    """One kind of training sample, read through a few shards kept in memory. The next is fetched ahead."""
 
-    def __init__(
-        self, manifest: Manifest, kind: Kind, decode: Callable[[Record], T], share: Share, seed: int, each: int = 1
-    ) -> None:
-        listed = manifest.of("train", kind)
-        self.order = SampleOrder([shard.count for shard in listed], share, [seed, KINDS.index(kind)], each)
-        self.lock = threading.Lock()
+    def __init__(self, order: SampleOrder, read: Callable[[int], list[Record]], decode: Callable[[Record], T]) -> None:
+        self.order, self.lock, fetcher = order, threading.Lock(), ThreadPoolExecutor(1)
 
-        @lru_cache(SHARDS_IN_MEMORY)
-        def fetched(index: int) -> list[Callable[[], T]]:
+        def fetch(index: int) -> list[Callable[[], T]]:
             """Each record is decoded when it is first used, by the thread that uses it."""
-            return [cache(partial(decode, record)) for record in shards.read_shard(manifest, listed[index])]
+            return [cache(partial(decode, record)) for record in read(index)]
 
-        self.fetched = fetched
+        self.fetched = lru_cache(SHARDS_IN_MEMORY)(lambda index: fetcher.submit(fetch, index))
 
     def at(self, step: int) -> list[T]:
-        picks = self.order.at(step)
         with self.lock:  # or two threads would fetch the same shard
-            samples = [self.fetched(shard)[row] for shard, rows in picks for row in rows]
-        return [sample() for sample in samples]
+            picks = [(self.fetched(shard), rows) for shard, rows in self.order.at(step)]
+            self.fetched(self.order.shard_after(step))
+        return [shard.result()[row]() for shard, rows in picks for row in rows]
 
 
 class TrainingStream:
@@ -121,7 +124,13 @@ class TrainingStream:
         needs: Collection[Need],
         *,
         spatial: bool = False,
+        cache: ShardCache | None = None,
     ) -> None:
+        def samples(kind: Kind, decode: Callable[[Record], T], each: int = 1) -> _Samples[T]:
+            listed = manifest.of("train", kind)
+            order = SampleOrder([shard.count for shard in listed], share, [seed, KINDS.index(kind)], each)
+            return _Samples(order, lambda index: shards.read_shard(manifest, listed[index], cache), decode)
+
         def photo(record: Record) -> tuple[Pixels, Floats]:
             return resize(decode_png(record["png"]), image_size), shards.unpack_rows(record["edges.npy"])
 
@@ -130,8 +139,8 @@ class TrainingStream:
 
         self.share, self.seed, self.needs, self.image_size, self.spatial = share, seed, needs, image_size, spatial
         self.max_points, self.margin = manifest.preprocessing.max_points, manifest.preprocessing.margin
-        self.sketches = _Samples(manifest, "sketches", sketch, share, seed, MOCKS_A_SAMPLE if "mocks" in needs else 1)
-        self.photos = _Samples(manifest, "photos", photo, share, seed)
+        self.sketches = samples("sketches", sketch, MOCKS_A_SAMPLE if "mocks" in needs else 1)
+        self.photos = samples("photos", photo)
         if "pairs" in needs:
             self.pairs = shards.read_pairs(manifest, "train", image_size)
             self.pair_order = SampleOrder([len(self.pairs.sketches)], share, [seed, KINDS.index("links")])
@@ -174,16 +183,3 @@ class TrainingStream:
     def _stroke5(self, samples: Sequence[Floats], stretch: Floats, random: np.random.Generator) -> Floats:
         rows, lengths = stroke5.pad(samples, self.max_points)
         return stroke5.from_rows(*augment.drop_points(augment.stretch_rows(rows, stretch), lengths, random))
-
-
-def prefetch(make: Callable[[int], T], first_step: int, threads: int) -> Generator[T, None, None]:
-    """`make(step)` for every step from the first on, worked out a few steps ahead."""
-    pool = ThreadPoolExecutor(threads)
-    steps = count(first_step)
-    try:
-        ahead = deque(pool.submit(make, next(steps)) for _ in range(2 * threads))
-        while True:
-            ahead.append(pool.submit(make, next(steps)))
-            yield ahead.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

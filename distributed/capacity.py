@@ -1,11 +1,11 @@
 """How many workers a cluster can ever run, and what each of them gets."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.model.settings import Settings
+from photo2strokes.model.settings import Settings, Workers
 
 MAX_CORES_A_WORKER = 8  # more threads do not speed up a step, nor does a GPU's loader need them
 MAX_DEFAULT_CPU_WORKERS = 8
@@ -26,7 +26,7 @@ class NodeGroup:
 class Plan:
     settings: Settings
     """Completed."""
-    cores_a_worker: int
+    trials_at_once: int
 
 
 def launcher_nodes(config: Mapping[str, Any]) -> list[NodeGroup]:
@@ -41,18 +41,22 @@ def launcher_nodes(config: Mapping[str, Any]) -> list[NodeGroup]:
     return groups
 
 
-def plan(settings: Settings, nodes: Sequence[NodeGroup]) -> Plan:
+def plan(settings: Settings, nodes: Sequence[NodeGroup], trials_at_once: int | None = None) -> Plan:
+    """For a sweep, `trials_at_once` is the most that is wanted. Its trials get one worker each, which wastes least."""
     device = settings.device or ("cuda" if any(group.gpus and group.count for group in nodes) else "cpu")
 
     def room(cores: int) -> int:
         return sum(g.count * min(g.cores // cores, g.gpus if device == "cuda" else g.cores) for g in nodes)
 
     most = room(settings.cores or 1)
-    usual = most if device == "cuda" else MAX_DEFAULT_CPU_WORKERS
-    workers = settings.workers or max(1, min(most, usual, settings.batch or usual))
-    if workers > most:
+    usual = 1 if trials_at_once else most if device == "cuda" else MAX_DEFAULT_CPU_WORKERS
+    usual = max(1, min(most, usual, settings.batch or usual))
+    wanted = settings.workers or Workers(usual, usual)
+    if wanted.least > most:
         cores_each = f"{settings.cores} CPU cores" if (settings.cores or 1) > 1 else "a CPU core"
         unit = f"a GPU and {cores_each}" if device == "cuda" else cores_each
-        raise InputError(f"--workers {workers}: each needs {unit}, and the cluster can have at most {most}")
-    cores = settings.cores or max(cores for cores in range(1, MAX_CORES_A_WORKER + 1) if room(cores) >= workers)
-    return Plan(settings.completed(device, workers), cores)
+        raise InputError(f"--workers {wanted}: each needs {unit}, and the cluster can have at most {most}")
+    workers = min(wanted.most, most)
+    together = min(trials_at_once or 1, most // workers)
+    cores = settings.cores or max(n for n in range(1, MAX_CORES_A_WORKER + 1) if room(n) >= workers * together)
+    return Plan(replace(settings, cores=cores).completed(device, workers), together)

@@ -11,13 +11,15 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from photo2strokes.data_shards import patience
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.distributed import capacity, source_code
-from photo2strokes.distributed.capacity import NodeGroup, Plan
-from photo2strokes.model.settings import Settings
+from photo2strokes.distributed import capacity, signals, source_code
+from photo2strokes.distributed.capacity import NodeGroup
 
 LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"  # `ray up` leaves the cluster's file under HOME on the head
 WORKER_ENVIRONMENT = {
@@ -29,13 +31,20 @@ WORKER_ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class Cluster:
-    plan: Plan
+    nodes: list[NodeGroup]
+    """The most that it can have."""
     package: Path
     """The copy of the source that the workers were sent."""
-    code: str
-    """Its fingerprint."""
-    rendezvous_folder: Path | None
-    """Set on a private cluster, whose workers meet through a file instead of a port."""
+    rendezvous_folder: str | None
+    """Set on a private cluster."""
+
+    @property
+    def code(self) -> str:
+        return source_code.fingerprint(self.package)
+
+
+def address() -> str | None:
+    return os.environ.get("RAY_ADDRESS") or None
 
 
 def private_environment() -> dict[str, str]:
@@ -57,60 +66,73 @@ def private_home(folder: Path) -> dict[str, str]:
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
 
 
+def this_machine(*, with_gpus: bool = True) -> NodeGroup:
+    """What a private cluster has: two cores at least, so that the demo's two workers also run on one."""
+    _set_switches()
+    from ray._private.utils import get_num_cpus
+
+    return NodeGroup(max(2, int(get_num_cpus())), import_module("torch").cuda.device_count() if with_gpus else 0)
+
+
 @contextmanager
-def connect(settings: Settings) -> Iterator[Cluster]:
-    address = os.environ.get("RAY_ADDRESS")
-    if not address:
-        os.environ.update(private_environment())
+def connect(*, with_gpus: bool = True) -> Iterator[Cluster]:
+    _set_switches()
     import ray
 
     with tempfile.TemporaryDirectory(prefix="photo2strokes-") as scratch:
         package = source_code.copy_to(Path(scratch))
+        # Never a key or a password: Ray logs these, and shows them in its dashboard.
+        environment = WORKER_ENVIRONMENT | {patience.VARIABLE: str(patience.seconds())}
         options: dict[str, Any] = {
-            "runtime_env": {"py_modules": [str(package)], "env_vars": dict(WORKER_ENVIRONMENT)},
+            "runtime_env": {"py_modules": [str(package)], "env_vars": environment},
             "log_to_driver": False,
             "logging_level": logging.ERROR,
         }
         try:
-            plan = _join(address, settings, options) if address else _start(settings, Path(scratch), options)
-            yield Cluster(plan, package, source_code.fingerprint(package), None if address else Path(scratch))
+            if address():
+                _join(options)
+                yield Cluster(_nodes_at_most(), package, None)
+            else:
+                _start(machine := this_machine(with_gpus=with_gpus), Path(scratch), options)
+                yield Cluster([machine], package, scratch)
         finally:
             ray.shutdown()
 
 
-def _join(address: str, settings: Settings, options: dict[str, Any]) -> Plan:
+@cache
+def _set_switches() -> None:
+    # A thread that calls Ray after its shutdown would otherwise start another, with Ray's own defaults.
+    os.environ.update({"RAY_ENABLE_AUTO_CONNECT": "0"} | ({} if address() else private_environment()))
+
+
+def _join(options: dict[str, Any]) -> None:
     import ray
 
     try:
-        ray.init(address, **options)
+        with signals.kept_from_children():
+            ray.init(address(), **options)
     except (ConnectionError, ValueError) as error:
-        raise InputError(f"RAY_ADDRESS={address}: {error}") from error
-    return capacity.plan(settings, _nodes_at_most())
+        raise InputError(f"RAY_ADDRESS={address()}: {error}") from error
 
 
-def _start(settings: Settings, scratch: Path, options: dict[str, Any]) -> Plan:
+def _start(machine: NodeGroup, scratch: Path, options: dict[str, Any]) -> None:
     import ray
-    import torch
-    from ray._private.utils import get_num_cpus
 
-    # Two at least, so that the demo's two workers also run on one core.
-    machine = NodeGroup(max(2, int(get_num_cpus())), torch.cuda.device_count())
-    plan = capacity.plan(settings, [machine])
     real_home = str(Path.home())
     options["runtime_env"]["env_vars"]["HOME"] = real_home  # for ~/.aws and caches
     os.environ.update(private_home(scratch))
     try:
-        ray.init(
-            "local",
-            num_cpus=machine.cores,
-            num_gpus=machine.gpus,
-            include_dashboard=False,
-            object_store_memory=2**28,  # only reports pass through it
-            **options,
-        )
+        with signals.kept_from_children():
+            ray.init(
+                "local",
+                num_cpus=machine.cores,
+                num_gpus=machine.gpus,
+                include_dashboard=False,
+                object_store_memory=2**28,  # only reports and packed samples pass through it
+                **options,
+            )
     finally:
         os.environ["HOME"] = real_home
-    return plan
 
 
 def _nodes_at_most() -> list[NodeGroup]:

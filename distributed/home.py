@@ -5,8 +5,6 @@ from pathlib import Path
 
 import platformdirs
 
-from photo2strokes.data_shards import storage
-
 
 def home() -> Path:
     """Never the working directory: under `ray job submit --working-dir` that is a temporary one."""
@@ -19,5 +17,5 @@ def local_store() -> Path:
     return home() / "mlflow.db"
 
 
-def default_storage() -> str:
-    return storage.absolute(os.environ.get("PHOTO2STROKES_STORAGE") or home() / "runs")
+def local_runs() -> Path:
+    return home() / "runs"

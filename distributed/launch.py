@@ -1,119 +1,108 @@
-"""Runs the workers on Ray Train, and hands their reports to the driver as they come."""
+"""Runs the workers on Ray Train, starts them again when one is lost, and hands on what they say."""
 
+import tempfile
 import threading
-import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import ray
 import ray.train
-import torch.distributed as dist
-from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer
-from ray.util.queue import Empty, Queue
+from ray.train.torch import TorchTrainer
+from ray.train.v2.api.config import FailureConfig, ScalingConfig
 
-from photo2strokes.data_shards.errors import InputError, TrainingError
-from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.distributed.cluster import Cluster
-from photo2strokes.distributed.worker import Assignment, work
-from photo2strokes.model.loop import Report
+from photo2strokes.data_shards import patience
+from photo2strokes.data_shards.errors import InputError, OutageError, TrainingError, without_secrets
+from photo2strokes.distributed.assignment import Assignment, Lost, Message
+from photo2strokes.distributed.rendezvous import RendezvousConfig
+from photo2strokes.distributed.worker import work
 
-CHECKPOINTS_KEPT = 3  # the best ones; Ray keeps the latest too
-
-
-@dataclass(frozen=True)
-class Checkpoints:
-    best: ray.train.Checkpoint
-    last: ray.train.Checkpoint
-    steps: int
+TRIES_WITHOUT_PROGRESS = 4
+MINUTES_TO_GET_NODES = 30
 
 
-def fit(
-    cluster: Cluster, manifest: Manifest, run_id: str, init_folder: str | None, on_report: Callable[[Report], None]
-) -> Checkpoints:
-    """Ray goes on from the last checkpoint of a run with this name, so the name is the run's unique id."""
-    settings, on_gpus = cluster.plan.settings, cluster.plan.settings.device == "cuda"
-    assert settings.workers
-    backend = "nccl" if on_gpus else "gloo"
-    with _forwarded_to(on_report) as reports:
-        trainer = TorchTrainer(
-            work,
-            train_loop_config={"assignment": Assignment(cluster.plan, manifest, init_folder, cluster.code, reports)},
-            torch_config=(
-                _FileRendezvousConfig(backend, folder=str(cluster.rendezvous_folder))
-                if cluster.rendezvous_folder
-                else TorchConfig(backend)
-            ),
-            scaling_config=ray.train.ScalingConfig(
-                num_workers=settings.workers, use_gpu=on_gpus, resources_per_worker={"CPU": cluster.plan.cores_a_worker}
-            ),
-            run_config=ray.train.RunConfig(
-                name=run_id,
-                storage_path=settings.storage,
-                checkpoint_config=ray.train.CheckpointConfig(CHECKPOINTS_KEPT, checkpoint_score_attribute="score"),
-            ),
-        )
+def fit(assignment: Assignment, on_message: Callable[[Message], None]) -> None:
+    """Returns when the run has reached its end, or has been asked to stop and has saved.
+
+    Ray's own restarts are off, as they would also repeat a divergence or a damaged shard.
+    """
+    failures, reached = 0, assignment.folder.latest()
+    while True:
         try:
-            result = trainer.fit()
-        except SystemExit:  # how Ray answers Ctrl-C and SIGTERM; after Ctrl-C with status 0
-            raise KeyboardInterrupt from None
-        except ray.train.WorkerGroupError as error:
-            # The other workers then fail on a closed connection, which says nothing.
-            for failure in error.worker_failures.values():
-                if isinstance(failure, InputError | TrainingError):
-                    raise failure from None
-            raise
-    best = result.get_best_checkpoint("score", "max")
-    assert best and result.checkpoint and result.metrics, "every run ends with a checkpoint"
-    return Checkpoints(best, result.checkpoint, result.metrics["step"])
+            with tempfile.TemporaryDirectory() as scratch, _forwarding(assignment, on_message):
+                _trainer(assignment, scratch).fit()
+            return
+        except (ray.train.TrainingFailedError, ray.exceptions.RayActorError) as error:
+            ray.get(assignment.mailbox.free.remote(assignment.folder.url))
+            _raise_if_final(error)
+            latest = assignment.folder.latest()
+            failures, reached = 1 + failures * (latest == reached), latest
+            if failures == TRIES_WITHOUT_PROGRESS or assignment.only_check:
+                raise TrainingError(f"the workers keep failing: {_cause(error)}") from error
+            on_message(Lost(_cause(error)))
+
+
+def _raise_if_final(error: Exception) -> None:
+    if isinstance(error, ray.train.ControllerError):
+        raise OutageError(f"Ray did not start the workers: {_cause(error.controller_failure)}") from error
+    # The other workers then fail on a closed connection, which says nothing.
+    for failure in getattr(error, "worker_failures", {}).values():
+        if isinstance(failure, InputError | OutageError | TrainingError):
+            raise failure from None
+
+
+def _cause(error: Exception) -> str:
+    failures = getattr(error, "worker_failures", {}).values() or [error]
+    first_lines = (f"{type(failure).__name__}: {failure}".splitlines()[0][:300] for failure in failures)
+    return without_secrets(" | ".join(dict.fromkeys(first_lines)))
+
+
+class _Trainer(TorchTrainer):
+    def _register_sigint_handler(self, controller: Any) -> None:
+        """Ray's handler would kill the workers before they have saved."""
+
+
+def _trainer(assignment: Assignment, scratch: str) -> TorchTrainer:
+    settings, on_gpus = assignment.settings, assignment.settings.device == "cuda"
+    assert settings.workers and settings.cores
+    least, most = settings.workers.least, settings.workers.most
+    # The others wait in a collective while one waits for the storage.
+    timeout = 1800 + int(patience.seconds())
+    return _Trainer(
+        work,
+        train_loop_config={"assignment": assignment},
+        torch_config=RendezvousConfig(
+            "nccl" if on_gpus else "gloo", timeout_s=timeout, folder=assignment.rendezvous_folder
+        ),
+        scaling_config=ScalingConfig(
+            num_workers=most if least == most else (least, most),
+            use_gpu=on_gpus,
+            resources_per_worker={"CPU": settings.cores},
+            placement_strategy="SPREAD" if assignment.only_check else "PACK",
+        ),
+        run_config=ray.train.RunConfig(
+            name="train",
+            storage_path=scratch,  # nothing of Ray's has to outlast this call; see run_folder.py
+            failure_config=FailureConfig(controller_failure_limit=MINUTES_TO_GET_NODES),  # a minute a try
+        ),
+    )
 
 
 @contextmanager
-def _forwarded_to(on_report: Callable[[Report], None]) -> Iterator[Queue]:
-    on_this_node = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    reports, over = Queue(actor_options={"num_cpus": 0, "label_selector": on_this_node}), threading.Event()
+def _forwarding(assignment: Assignment, on_message: Callable[[Message], None]) -> Iterator[None]:
+    over = threading.Event()
 
     def forward() -> None:
-        while not (over.is_set() and reports.empty()):
-            try:
-                on_report(reports.get(timeout=0.5))
-            except Empty:
-                continue
+        is_last_round = False
+        while not is_last_round:
+            is_last_round = over.is_set()
+            for message in ray.get(assignment.mailbox.collect.remote(assignment.folder.url, 0.25)):
+                on_message(message)
 
-    with ThreadPoolExecutor(1) as pool:
-        forwarding = pool.submit(forward)
-        try:
-            yield reports
-        finally:
-            over.set()
-        forwarding.result()
-
-
-@dataclass
-class _FileRendezvousConfig(TorchConfig):
-    """torch's usual rendezvous listens on every interface. On one machine a file does the same job."""
-
-    folder: str = ""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _FileRendezvous
-
-
-class _FileRendezvous(Backend):
-    share_cuda_visible_devices = True
-
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        url, timeout = f"file://{backend_config.folder}/{uuid.uuid4().hex}", backend_config.timeout_s
-        worker_group.execute(_join_group, backend_config.backend, url, timeout)
-
-
-def _join_group(backend: str, url: str, timeout: int) -> None:
-    context = ray.train.get_context()
-    dist.init_process_group(
-        backend, url, timedelta(seconds=timeout), context.get_world_size(), context.get_world_rank()
-    )
+    thread = threading.Thread(target=forward, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()

@@ -2,26 +2,39 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 
-import mlflow
+import mlflow as mlflow
 from mlflow.exceptions import MlflowException
 
 from photo2strokes import __version__
+from photo2strokes.data_shards import patience, storage
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.distributed.home import home, local_store
 
-__all__ = ["activate", "blame", "mlflow", "new_run", "tracking_uri"]
+T = TypeVar("T")
 
 
 def tracking_uri() -> str:
-    """The user's, or else a SQLite file in our home folder."""
+    """The user's, or else a SQLite file in our home folder. It may hold a password."""
     return mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else f"sqlite:///{local_store()}"
+
+
+def server() -> str | None:
+    """Its address without credentials, if the store is a server."""
+    parts = urlsplit(tracking_uri())
+    is_server = parts.scheme in ("http", "https")
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}" if is_server else None
+
+
+def is_a_file() -> bool:
+    return tracking_uri().startswith("sqlite") or not (storage.is_remote(tracking_uri()) or _is_databricks())
 
 
 def activate() -> mlflow.MlflowClient:
@@ -34,21 +47,62 @@ def activate() -> mlflow.MlflowClient:
         return mlflow.MlflowClient()
 
 
-def new_run(experiment_name: str, parameters: dict[str, Any], tags: dict[str, str]) -> tuple[mlflow.MlflowClient, str]:
-    client = activate()
+def experiment(name: str, run_storage: str | None = None) -> "mlflow.entities.Experiment":
+    """A server has its own place for artifacts; a database would put them in the working directory."""
+    client, location = activate(), None
+    if not (server() or _is_databricks()):
+        location = storage.join(run_storage if run_storage and not is_a_file() else str(home()), "artifacts")
     with blame("MLflow"):
-        experiment = client.get_experiment_by_name(experiment_name)
-        # A server has its own place for artifacts; a database would put them in the working directory.
-        location = None if tracking_uri().startswith(("http", "databricks")) else str(home() / "artifacts")
-        experiment_id = experiment.experiment_id if experiment else client.create_experiment(experiment_name, location)
+        if not client.get_experiment_by_name(name):
+            with unless_it_exists():
+                client.create_experiment(name, location)
+        found: mlflow.entities.Experiment | None = client.get_experiment_by_name(name)
+    assert found
+    return found
+
+
+def new_run(experiment_name: str, parameters: dict[str, Any], tags: dict[str, str]) -> tuple[mlflow.MlflowClient, str]:
+    client, experiment_id = activate(), experiment(experiment_name).experiment_id
+    with blame("MLflow"):
         run_id = client.create_run(experiment_id, tags=tags | {"photo2strokes": __version__}).info.run_id
-        client.log_batch(run_id, params=[mlflow.entities.Param(name, str(value)) for name, value in parameters.items()])
+        log_parameters(client, run_id, parameters)
     return client, run_id
 
 
+def log_parameters(client: mlflow.MlflowClient, run_id: str, parameters: dict[str, Any]) -> None:
+    client.log_batch(run_id, params=[mlflow.entities.Param(name, str(value)) for name, value in parameters.items()])
+
+
+def patiently(attempt: Callable[[], T]) -> T:
+    """Waits for a store that is away. `attempt` must be safe to repeat."""
+
+    def may_pass(error: BaseException) -> bool:
+        if isinstance(error, MlflowException):
+            return error.get_http_status_code() in (429, 500, 502, 503, 504)
+        return patience.may_pass(error)
+
+    with blame("MLflow"):
+        return patience.outlasting("MLflow", attempt, may_pass)
+
+
 @contextmanager
-def blame(subject: str) -> Iterator[None]:
+def blame(subject: str, *faults: type[Exception]) -> Iterator[None]:
+    caught: tuple[type[Exception], ...] = (MlflowException, *faults)
+    try:
+        yield
+    except caught as error:
+        raise InputError(f"{subject}: {error}") from error
+
+
+@contextmanager
+def unless_it_exists() -> Iterator[None]:
+    """Two runs may make the same thing at once."""
     try:
         yield
     except MlflowException as error:
-        raise InputError(f"{subject}: {error.message}") from error
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+
+
+def _is_databricks() -> bool:
+    return tracking_uri().startswith("databricks")

@@ -6,7 +6,8 @@ import time
 
 from tqdm import tqdm
 
-from photo2strokes.model.loop import Report
+from photo2strokes.distributed.assignment import Lost, Message, Ready
+from photo2strokes.model.report import SCORE, Report
 
 SECONDS_BETWEEN_LOG_LINES = 30
 LAYOUT = "{percentage:3.0f}% |{bar:20}| {desc}"
@@ -18,8 +19,17 @@ class Progress:
         self.printed_at = -math.inf
         self.metrics: dict[str, float] = {}
         self.bar = tqdm(total=1, bar_format=LAYOUT, disable=None)
+        self.has_workers = False
 
-    def show(self, report: Report) -> None:
+    def show(self, message: Message) -> None:
+        if isinstance(message, Report):
+            self._advance(message)
+            return
+        if isinstance(message, Ready | Lost):
+            self.has_workers, self.first, self.printed_at = isinstance(message, Ready), None, -math.inf
+        tqdm.write(str(message), sys.stderr)
+
+    def _advance(self, report: Report) -> None:
         now = time.monotonic()
         self.metrics |= report.metrics
         # Measured from the first report, which leaves out start-up and, after a resume, earlier work.
@@ -30,7 +40,7 @@ class Progress:
             parts.append(f"{tqdm.format_interval(left)} left")
         if speed := self.metrics.get("samples_per_second"):
             parts.append(f"{speed:.0f} samples/s")
-        if (score := self.metrics.get("validation/score")) is not None:
+        if (score := self.metrics.get(SCORE)) is not None:
             parts.append(f"score {score:.3g}")
         self.bar.n = report.done
         self.bar.set_description_str(", ".join(parts))

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.errors import InputError, without_secrets
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.distributed.mlflow_store import mlflow
+from photo2strokes.distributed.mlflow_store import mlflow, unless_it_exists
 from photo2strokes.distributed.model_source import model_folder
+from photo2strokes.distributed.run_folder import RunFolder
 from photo2strokes.distributed.tracking import TrackedRun
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.validation import SCORE_VERSION, Validator
@@ -27,29 +28,45 @@ class Registered:
     is_champion: bool
 
 
+def publish(run: TrackedRun, folder: RunFolder, name: str, manifest: Manifest, package: Path) -> Registered:
+    """Logs a run's best and last checkpoints, and registers the best."""
+    best, last = folder.best(), folder.latest()
+    assert best and last, "every run ends with a validation"
+    run.log_checkpoint(best.url, "best")
+    run.log_checkpoint(last.url, "last")
+    return register(run, best.url, name, manifest, package)
+
+
 def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest, package: Path) -> Registered:
-    """`package` is a copy of the source that trained the model."""
+    """A run gets one version, however often this is cut short and called again.
+
+    `package` is a copy of the source that trained the model.
+    """
     client, model, validator = run.client, Model.load(checkpoint), Validator(manifest)
     score = validator.value_of(model)
-    source = _log_pyfunc(run, model, package)
-    if not client.search_registered_models(f"name = '{name}'"):
+    with unless_it_exists():
         client.create_registered_model(name)
-    tags = {"validation_score": score, "score_version": SCORE_VERSION, "data_hash": manifest.hash}
-    number = client.create_model_version(name, source.model_uri, run.id, tags, model_id=source.model_id).version
-    has_champion = CHAMPION in client.get_registered_model(name).aliases
-    wins = not has_champion or _beats_champion(model, score, name, validator)
+    if earlier := client.search_model_versions(f"name = '{name}' AND run_id = '{run.id}'"):
+        number = earlier[0].version
+    else:
+        source = _log_pyfunc(run, model, package)
+        tags = {"validation_score": score, "score_version": SCORE_VERSION, "data_hash": manifest.hash}
+        number = client.create_model_version(name, source.model_uri, run.id, tags, model_id=source.model_id).version
+    holder = str(client.get_registered_model(name).aliases.get(CHAMPION, number))
+    wins = holder == str(number) or _beats_champion(run, model, score, name, validator)
     if wins:
         client.set_registered_model_alias(name, CHAMPION, number)
     return Registered(f"models:/{name}/{number}", score, wins)
 
 
-def _beats_champion(model: Model, score: float, name: str, validator: Validator) -> bool:
+def _beats_champion(run: TrackedRun, model: Model, score: float, name: str, validator: Validator) -> bool:
     """The champion is scored again on this run's validation split."""
     try:
         with model_folder(f"models:/{name}@{CHAMPION}") as folder:
             champion = Model.load(folder)
     except InputError as error:
-        print(f"The champion stays, as it cannot be scored: {error}", file=sys.stderr)
+        run.client.list_artifacts(run.id)  # fails if it is MLflow that is away, and not the champion that is damaged
+        print(without_secrets(f"The champion stays, as it cannot be scored: {error}"), file=sys.stderr)
         return False
     if model.config.draws != champion.config.draws:
         return model.config.draws
@@ -75,7 +92,10 @@ def _log_pyfunc(run: TrackedRun, model: Model, package: Path) -> "mlflow.models.
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")  # the signature is given; an example would be a photo
         model.save(f"{scratch}/model")
-        mlflow.set_experiment(experiment_id=run.client.get_run(run.id).info.experiment_id)
+        experiment_id = run.client.get_run(run.id).info.experiment_id
+        for cut_short in run.client.search_logged_models([experiment_id], f"source_run_id = '{run.id}'"):
+            run.client.delete_logged_model(cut_short.model_id)
+        mlflow.set_experiment(experiment_id=experiment_id)
         info: mlflow.models.model.ModelInfo = mlflow.models.Model.log(
             artifact_path=None,
             name="model",

@@ -3,10 +3,11 @@
 import hashlib
 import shutil
 from collections.abc import Iterator
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-SUBPACKAGES = ("data_shards", "model", "model.evaluation", "model.spatial", "distributed", "jobs")
+SUBPACKAGES = ("data_shards", "model", "model.evaluation", "model.spatial", "distributed", "distributed.sweep", "jobs")
 
 
 def _files() -> Iterator[tuple[Path, Path]]:
@@ -32,3 +33,8 @@ def fingerprint(package: Path | None = None) -> str:
     for place, file in _files():
         digest.update(place.as_posix().encode() + (package.parent / place if package else file).read_bytes())
     return digest.hexdigest()[:16]
+
+
+def torch_release() -> str:
+    """Without its build: a head may have the CPU one."""
+    return version("torch").partition("+")[0]

@@ -1,60 +1,85 @@
-"""What runs on each Ray Train worker: the loop, with its reports and checkpoints passed on."""
+"""What runs on each Ray Train worker: the checks, and the loop from the last whole checkpoint."""
 
-import tempfile
+import logging
 from collections.abc import Callable
-from contextlib import nullcontext
-from dataclasses import dataclass
+from typing import Any
 
-import ray.train
+import ray
 import ray.train.torch
 import torch
-from ray.util.queue import Queue
+import torch.distributed as dist
 
-from photo2strokes.data_shards.errors import TrainingError
-from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.distributed import source_code
-from photo2strokes.distributed.capacity import Plan
+from photo2strokes.data_shards import storage
+from photo2strokes.data_shards.cache import ShardCache
+from photo2strokes.distributed import node_check
+from photo2strokes.distributed.assignment import Assignment, Ready
+from photo2strokes.distributed.home import home
 from photo2strokes.model import loop
-
-
-@dataclass(frozen=True)
-class Assignment:
-    plan: Plan
-    manifest: Manifest
-    init_folder: str | None
-    code: str
-    reports: Queue
-    """Read by the driver, which alone talks to MLflow: a slow server never holds up a step."""
+from photo2strokes.model.report import Report
 
 
 def work(config: dict[str, Assignment]) -> None:
     assignment = config["assignment"]
-    if source_code.fingerprint() != assignment.code:
-        raise TrainingError(f"a worker runs other code than the driver: it imported {loop.__file__}")
-    torch.set_num_threads(assignment.plan.cores_a_worker)
-    checkpoint = ray.train.get_checkpoint()
-    with checkpoint.as_directory() if checkpoint else nullcontext() as resume_from:
-        loop.train(
-            assignment.plan.settings,
-            assignment.manifest,
-            ray.train.torch.get_device(),
-            _RayObserver(assignment.reports),
-            init_from=assignment.init_folder,
-            resume_from=resume_from,
-        )
+    settings, manifest, line = assignment.settings, assignment.manifest, _LineToDriver(assignment)
+    assert settings.cores
+    torch.set_num_threads(settings.cores)
+    logging.getLogger("photo2strokes").addHandler(line)
+    _check_node(assignment)
+    device, is_first = ray.train.torch.get_device(), dist.get_rank() == 0
+    # Rank 0 chooses the checkpoint, so that all go on from the same one.
+    everyone: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(everyone, (node_check.node_name(), str(device), is_first and assignment.folder.latest()))
+    latest = everyone[0][2]
+    if is_first:
+        ray.get(assignment.mailbox.pass_checks.remote())
+        devices = {node: [each[1] for each in everyone if each[0] == node] for node, _, _ in everyone}
+        line.post(Ready(devices, latest.position.step if latest else 0))
+    if assignment.only_check:
+        return
+    use_cache = settings.cache and storage.is_remote(manifest.url)
+    loop.train(
+        settings,
+        manifest,
+        device,
+        line,
+        init_from=None if latest else assignment.init_folder,
+        resume_from=latest.url if latest else None,
+        cache=ShardCache(home() / "cache", int(1e9 * (settings.cache or 0))) if use_cache else None,
+    )
 
 
-class _RayObserver(loop.Observer):
-    def __init__(self, reports: Queue) -> None:
-        self.reports = reports
+def _check_node(assignment: Assignment) -> None:
+    """Once any workers have passed, a server that does not answer is away, and no longer a mistake."""
+    group = ray.util.get_current_placement_group()
+    passed_before = ray.get(assignment.mailbox.arrive.remote(assignment.folder.url, group))
+    if passed_before:
+        storage.expect(assignment.manifest.url)
+        storage.expect(assignment.folder.url)
+    node_check.check(assignment, with_mlflow=not passed_before)
 
-    def report(self, report: loop.Report) -> None:
-        self.reports.put(report)
 
-    def checkpoint(self, step: int, score: float | None, save: Callable[[str], None] | None) -> None:
-        """`ray.train.report` is a barrier, so it is called only here."""
-        with tempfile.TemporaryDirectory() as folder:
-            if save:
-                save(folder)
-            checkpoint = ray.train.Checkpoint.from_directory(folder) if save else None
-            ray.train.report({"step": step, "score": score}, checkpoint, checkpoint_dir_name=f"step-{step:08d}")
+class _LineToDriver(loop.Observer, logging.Handler):
+    def __init__(self, assignment: Assignment) -> None:
+        super().__init__(logging.WARNING)
+        self.assignment, self.unsaved = assignment, list[Report]()
+        self.stop = assignment.mailbox.stopped.remote(assignment.folder.url)
+
+    def post(self, message: object) -> None:
+        ray.get(self.assignment.mailbox.post.remote(self.assignment.folder.url, message))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.post(record.getMessage())
+
+    def report(self, report: Report) -> None:
+        self.unsaved.append(report)
+        self.post(report)
+
+    def checkpoint(self, report: Report, save: Callable[[str], None]) -> None:
+        """The driver hears of a score only when its checkpoint is whole."""
+        self.assignment.lease.check()
+        self.assignment.folder.add([*self.unsaved, report], save)
+        self.unsaved.clear()
+        self.post(report)
+
+    def wants_a_stop(self) -> bool:
+        return bool(ray.wait([self.stop], timeout=0)[0])

@@ -10,14 +10,15 @@ from contextlib import redirect_stdout
 from typing import NoReturn
 
 from photo2strokes import __version__
-from photo2strokes.data_shards.errors import InputError, TrainingError
-from photo2strokes.jobs import demo, draw, evaluate, imagine, inspect_data, pack, train
+from photo2strokes.data_shards.errors import InputError, OutageError, TrainingError, without_secrets
+from photo2strokes.jobs import demo, draw, evaluate, imagine, inspect_data, pack, sweep, train
 
 # A file called inspect.py would hide the standard library's from `python jobs/train.py`.
 COMMANDS = {
     "pack": pack,
     "inspect": inspect_data,
     "train": train,
+    "sweep": sweep,
     "evaluate": evaluate,
     "draw": draw,
     "imagine": imagine,
@@ -45,6 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit status: 0 done, 1 failed or done in part, 2 bad input, 130 interrupted."""
     options = parser().parse_args(arguments)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own default waits for minutes
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "60")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # the URL may hold a password
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -52,16 +55,17 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             result = COMMANDS[options.command].run(options)
     except InputError as error:
         _fail(str(error), 2)
-    except TrainingError as error:
+    except (TrainingError, OutageError) as error:
         _fail(str(error), 1)
     except KeyboardInterrupt:
         _fail("interrupted", 130)
-    for problem in result.skipped:
+    skipped = list(map(without_secrets, result.skipped))
+    for problem in skipped:
         print(f"photo2strokes: skipped {problem}", file=sys.stderr)
-    print(json.dumps({**result.facts, "skipped": result.skipped}) if options.json else result.text)
+    print(json.dumps({**result.facts, "skipped": skipped}) if options.json else result.text)
     sys.exit(1 if result.skipped else 0)
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print("photo2strokes: error:", " ".join(message.splitlines()), file=sys.stderr)
+    print("photo2strokes: error:", without_secrets(" ".join(message.splitlines())), file=sys.stderr)
     sys.exit(status)

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--detail", metavar="D", type=float, help="from 0, a few strokes, to 1, many (default: 0.5)")
     add("--tries", metavar="N", type=int, help="how many drawings the best is chosen from (default: the model's)")
     add("--temperature", metavar="T", type=float, help="up to 2; higher is looser (default: the model's)")
+    add("--device", choices=("cpu", "cuda"), help="default: cuda if there is a GPU")
 
 
 def run(options: argparse.Namespace) -> Result:
@@ -53,15 +54,22 @@ def run(options: argparse.Namespace) -> Result:
 
 
 def _drawings(urls: list[str], options: argparse.Namespace, skipped: list[str]) -> Iterator[tuple[int, "Sketch"]]:
+    from photo2strokes.data_shards.parallel import in_threads
+    from photo2strokes.data_shards.photo import Photo
     from photo2strokes.sketcher import Sketcher
 
-    sketcher = Sketcher.load(options.model)
+    sketcher = Sketcher.load(options.model, device=options.device)
     how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature")}
-    for index, url in enumerate(urls):
+
+    def read(url: str) -> Photo | InputError:
         try:
-            photo = sketcher.read(url)
+            return sketcher.read(url)
         except InputError as error:
-            skipped.append(str(error))
+            return error
+
+    for index, photo in enumerate(in_threads(read, urls, threads=2)):
+        if isinstance(photo, InputError):
+            skipped.append(str(photo))
         else:
             yield index, sketcher.draw(photo, **how)
     if len(skipped) == len(urls):

@@ -15,6 +15,7 @@ from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.jobs.inspect_data import describe_counts
 from photo2strokes.jobs.result import Result
+from photo2strokes.model.settings import COUNT, checked
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,12 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--test", metavar="F", type=float, help="share to test on (default: 0.1)")
     add("--max-points", metavar="N", type=int, default=Preprocessing.max_points, help="default: %(default)s")
     add("--image-size", metavar="N", type=int, default=Preprocessing.image_size, help="default: %(default)s")
+    add("--workers", metavar="N", help="Ray tasks at a time, or 1 for no Ray (default: Ray if it takes over 10 s)")
 
 
 def run(options: argparse.Namespace) -> Result:
     from photo2strokes.data_shards import sources, storage
 
     preprocessing = Preprocessing(options.image_size, options.max_points)
+    workers = None if options.workers is None else checked("workers", COUNT, options.workers)
     if options.qmul and (options.photos or options.pairs or options.test is not None):
         raise InputError("--qmul brings its own photos, pairs and test split")
     if options.pairs and not options.photos:
@@ -49,20 +52,24 @@ def run(options: argparse.Namespace) -> Result:
     )
 
     from photo2strokes.data_shards.pack import Shares, pack
+    from photo2strokes.distributed.packing import Packers
 
     shares = Shares(options.validation, Shares.test if options.test is None else options.test)
-    manifest, report = pack(source, storage.absolute(options.out), preprocessing, shares, overwrite=options.overwrite)
-    ink_lost = 1 - report.ink_kept / report.ink_read if report.ink_read else 0.0
+    out, inputs = storage.absolute(options.out), filter(None, [options.qmul, options.photos, *(options.sketches or ())])
+    with Packers(workers, inputs) as packers:
+        manifest, report = pack(source, out, preprocessing, shares, overwrite=options.overwrite, spread=packers)
+    cost = report.simplifying
+    ink_lost = 1 - cost.ink_kept / cost.ink_read if cost.ink_read else 0.0
     simplifying = {
-        "points_read": report.points_read,
-        "points_kept": report.points_kept,
+        "points_read": cost.points_read,
+        "points_kept": cost.points_kept,
         "ink_lost": ink_lost,
-        "coarsened": report.coarsened,
+        "coarsened": cost.coarsened,
     }
     text = (
         f"Packed {manifest.url}\n{describe_counts(manifest)}\n"
-        f"Simplifying kept {report.points_kept} of {report.points_read} points and lost {ink_lost:.1%} of the ink; "
-        f"{report.coarsened} sketches were made coarser to fit {preprocessing.max_points} points.\n"
+        f"Simplifying kept {cost.points_kept} of {cost.points_read} points and lost {ink_lost:.1%} of the ink; "
+        f"{cost.coarsened} sketches were made coarser to fit {preprocessing.max_points} points.\n"
         f"Exact duplicates left out: {report.duplicates}"
     )
     facts = {"url": manifest.url, "hash": manifest.hash, "counts": manifest.counts(), "duplicates": report.duplicates}

@@ -4,50 +4,51 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
+from itertools import count
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from photo2strokes.data_shards.errors import TrainingError
+from photo2strokes.data_shards.cache import ShardCache
+from photo2strokes.data_shards.errors import DivergenceError
 from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.stream import Share, TrainingStream, prefetch
+from photo2strokes.data_shards.stream import Share, TrainingStream
 from photo2strokes.model import checkpoint
-from photo2strokes.model.checkpoint import Position
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.model_config import ModelConfig
 from photo2strokes.model.objective import Weights
+from photo2strokes.model.position import Position
 from photo2strokes.model.recipes import RECIPES
+from photo2strokes.model.report import SCORE, Report
 from photo2strokes.model.settings import Settings
 from photo2strokes.model.sizes import is_spatial, size_of
 from photo2strokes.model.step import Stepper
 from photo2strokes.model.validation import Validator
 
 STEPS_A_REPORT = {"cpu": 10, "cuda": 50}  # a report waits for the device
+MOST_SECONDS_UNSAVED = 300
 WARM_UP_STEPS = 20
 NEW_NETWORKS_ALONE = 0.1  # of a run that starts from a model that lacks some
 INHERITED_RATE = 1 / 3  # of the new networks'
 FINAL_RATE = 0.05  # of the peak
 
 
-@dataclass(frozen=True)
-class Report:
-    step: int
-    done: float
-    """The share of the run that is over."""
-    metrics: dict[str, float]
-    grid: Pixels | None = None
-
-
 class Observer:
-    def report(self, report: Report) -> None:
-        """Called on rank 0."""
+    """Only rank 0 calls it."""
 
-    def checkpoint(self, step: int, score: float | None, save: Callable[[str], None] | None) -> None:
-        """Called on every rank. Rank 0 gets the score, and a function that saves into a folder."""
+    def report(self, report: Report) -> None:
+        pass
+
+    def checkpoint(self, report: Report, save: Callable[[str], None]) -> None:
+        """`save` writes into a folder. The report has the score, if this is a validation."""
+
+    def wants_a_stop(self) -> bool:
+        return False
 
 
 def train(
@@ -58,9 +59,10 @@ def train(
     *,
     init_from: str | None = None,
     resume_from: str | None = None,
+    cache: ShardCache | None = None,
 ) -> Model:
-    """Runs one worker to the end. `settings` must be completed."""
-    return _Run(settings, manifest, device, observer, init_from, resume_from).to_the_end()
+    """Runs one worker to the end, or to a stop, and saves there. `settings` must be completed."""
+    return _Run(settings, manifest, device, observer, init_from, resume_from, cache).to_the_end()
 
 
 def learning_rate(peak: float, step: int, done: float) -> float:
@@ -78,6 +80,7 @@ class _Run:
         observer: Observer,
         init_from: str | None,
         resume_from: str | None,
+        cache: ShardCache | None,
     ) -> None:
         assert settings.batch and settings.learning_rate, "the settings are not completed"
         self.settings, self.device, self.observer, self.peak_rate = (settings, device, observer, settings.learning_rate)
@@ -94,10 +97,11 @@ class _Run:
         learnt = tuple(sorted(objective.trains.union(config.learnt)))
         self.model = Model(replace(config, learnt=learnt), self.model.nets)
         if resume_from:
-            self.position = checkpoint.read_position(resume_from)
+            self.position = Position.read(resume_from)
             checkpoint.restore_optimizer(resume_from, self.stepper.optimizer)
+        side, spatial = config.size.image, is_spatial(config.recipe)
         self.stream = TrainingStream(
-            manifest, share, settings.seed, config.size.image, objective.needs, spatial=is_spatial(config.recipe)
+            manifest, share, settings.seed, side, objective.needs, spatial=spatial, cache=cache
         )
         self.validator = Validator(manifest) if rank == 0 else None
         self.starts_from_a_model = bool(init_from) and not resume_from
@@ -105,33 +109,35 @@ class _Run:
     def to_the_end(self) -> Model:
         if self.starts_from_a_model and not self._waiting():
             self._validate_and_save({})
-        first = self.position
-        threads = 4 if self.device.type == "cuda" else 1
-        with closing(prefetch(self._batch, first.step, threads)) as batches:
+        first = saved = self.position
+        on_gpu = self.device.type == "cuda"
+        with closing(in_threads(self._batch, count(first.step), threads=4 if on_gpu else 1)) as batches:
             values: list[Tensor] = []
             validated = self._validations_due()
-            warm_at = None
-            while self._done() < 1:
+            warm_at, stopping = None, False
+            while self._done() < 1 and not stopping:
                 step, batch = self.position.step, next(batches)
                 rate = learning_rate(self.peak_rate, step, self._done())
                 values.append(self.stepper.step(batch, step, rate, self._slowed()))
                 self.position = replace(self.position, step=step + 1)
                 # The clock starts after the first step, which may compile.
                 warm_at = warm_at or time.perf_counter()
-                if len(values) < STEPS_A_REPORT[self.device.type] and self._validations_due() == validated:
+                reporting = len(values) == STEPS_A_REPORT[self.device.type] or self._validations_due() > validated
+                if reporting or not on_gpu:  # agreeing waits for the device
+                    seconds, stopping = self._agreed_clock_and_stop(time.perf_counter() - warm_at)
+                if not (reporting or stopping):
                     continue
-                metrics = self._means(values)
-                seconds = self._agreed(time.perf_counter() - warm_at)
                 self.position = replace(self.position, seconds=first.seconds + seconds)
-                if timed_steps := step - first.step:
-                    metrics["samples_per_second"] = timed_steps * self.stepper.share.batch / seconds
-                self._report(metrics)
+                self._report(values, (step - first.step) * self.stepper.share.batch, seconds)
                 values.clear()
                 if self.stepper.optimizer.momenta:
                     self._agree_on_weights()
                 if self._validations_due() > validated:
-                    validated = self._validations_due()
+                    validated, saved = self._validations_due(), self.position
                     self._validate_and_save(self.stepper.gradient_shares(batch, step) if self.validator else {})
+                elif stopping or self.position.seconds - saved.seconds >= MOST_SECONDS_UNSAVED:
+                    saved = self.position
+                    self._save({})
         return self.model
 
     def _batch(self, step: int) -> dict[str, Tensor]:
@@ -163,13 +169,14 @@ class _Run:
             for parameter in self.model.nets.parameters():
                 dist.broadcast(parameter.detach(), 0)
 
-    def _agreed(self, seconds: float) -> float:
-        """Rank 0's clock, so that all workers stop at the same step."""
+    def _agreed_clock_and_stop(self, seconds: float) -> tuple[float, bool]:
+        """Rank 0's, so that all workers stop at the same step."""
+        stopping = self.stepper.share.rank == 0 and self.observer.wants_a_stop()
         if not dist.is_initialized():
-            return seconds
-        shared = torch.tensor(seconds, dtype=torch.float64, device=self.device)
+            return seconds, stopping
+        shared = torch.tensor([seconds, stopping], dtype=torch.float64, device=self.device)
         dist.broadcast(shared, 0)
-        return shared.item()
+        return float(shared[0]), bool(shared[1])
 
     def _means(self, values: list[Tensor]) -> dict[str, float]:
         """Every rank sees the same values, so all stop together on one that is not finite."""
@@ -178,25 +185,29 @@ class _Run:
             if broken := [(n, v) for n, v in zip(self.stepper.names, row, strict=True) if not math.isfinite(v)]:
                 terms = [item for item in broken if not item[0].endswith(("generators", "discriminators"))]
                 cause = ", ".join(f"{name} is {value}" for name, value in terms or broken)
-                raise TrainingError(f"stopped before update {step}: {cause}")
+                raise DivergenceError(f"stopped before update {step}: {cause}")
         return dict(zip(self.stepper.names, table.mean(0).tolist(), strict=True))
 
-    def _report(self, metrics: dict[str, float], grid: Pixels | None = None) -> None:
+    def _report(self, values: list[Tensor], timed_samples: int, seconds: float) -> None:
+        metrics = self._means(values) | ({"samples_per_second": timed_samples / seconds} if timed_samples else {})
         if self.stepper.share.rank == 0:
-            self.observer.report(Report(self.position.step, self._done(), metrics, grid))
+            self.observer.report(Report(self.position.step, self._done(), metrics))
 
     def _validate_and_save(self, gradient_shares: dict[str, float]) -> None:
         if self.validator is None:
-            self.observer.checkpoint(self.position.step, None, None)
             return
         tries = self.validator.tries(self.model)
         score = self.validator.score(tries)
-        parts = {"score": score.value, **asdict(score)}
-        metrics = {f"validation/{name}": value for name, value in parts.items()}
+        metrics = {SCORE: score.value} | {f"validation/{name}": value for name, value in asdict(score).items()}
         metrics |= {f"gradient_share/{name}": share for name, share in gradient_shares.items()}
-        self._report(metrics, self.validator.grid(tries))
-        save = partial(checkpoint.save, model=self.model, optimizer=self.stepper.optimizer, position=self.position)
-        self.observer.checkpoint(self.position.step, score.value, save)
+        self._save(metrics, self.validator.grid(tries))
+
+    def _save(self, metrics: dict[str, float], grid: Pixels | None = None) -> None:
+        if self.stepper.share.rank == 0:
+            report = Report(self.position.step, self._done(), metrics, grid)
+            position = replace(self.position, score=report.score, is_end=report.done == 1)
+            save = partial(checkpoint.save, model=self.model, optimizer=self.stepper.optimizer, position=position)
+            self.observer.checkpoint(report, save)
 
 
 def _first_model(settings: Settings, manifest: Manifest, init_from: str | None) -> Model:

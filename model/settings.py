@@ -4,10 +4,10 @@ import difflib
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.errors import InputError, without_secrets
 from photo2strokes.model.sizes import SIZE_NAMES, is_spatial
 
 RECIPE_NAMES = (
@@ -41,6 +41,22 @@ _USUAL_FOR_VECTORS = {
 
 
 @dataclass(frozen=True)
+class Workers:
+    """With `least` below `most`, the run follows the cluster as it grows and shrinks."""
+
+    least: int
+    most: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        least, dash, most = text.replace(":", "-").partition("-")
+        return cls(int(least), int(most if dash else least))
+
+    def __str__(self) -> str:
+        return str(self.least) if self.least == self.most else f"{self.least}:{self.most}"
+
+
+@dataclass(frozen=True)
 class _Rule:
     wanted: str
     convert: Callable[[str], Any]
@@ -51,11 +67,13 @@ def _one_of(*choices: str) -> _Rule:
     return _Rule(f"one of {', '.join(choices)}", str, choices.__contains__)
 
 
-_COUNT = _Rule("a whole number from 1 up", int, lambda value: value >= 1)
+COUNT = _Rule("a whole number from 1 up", int, lambda value: value >= 1)
 _SEED = _Rule("a whole number from 0 to 2^32 − 1", int, lambda value: 0 <= value < 2**32)
 _POSITIVE = _Rule("a number above 0", float, lambda value: 0 < value < math.inf)
 _WEIGHT = _Rule("a number from 0 up", float, lambda value: 0 <= value < math.inf)
-_TEXT = _Rule("a path or URL", str, bool)
+_WORKERS = _Rule("a number from 1 up, or a range such as 2:8", Workers.parse, lambda w: 1 <= w.least <= w.most)
+# Settings are printed and stored.
+_URL = _Rule("a path, or a URL without keys or a password", str, lambda url: url and without_secrets(url) == url)
 _NAME = _Rule("letters, digits, '-', '_' and '.'", str, re.compile(r"\w[\w.-]{0,99}", re.ASCII).fullmatch)
 
 
@@ -67,16 +85,16 @@ def _setting(default: Any, rule: _Rule, help: str) -> Any:
 class Settings:
     """None stands for a default that depends on the cluster or on other settings."""
 
-    data: str | None = _setting(None, _TEXT, "a packed data set (default: $PHOTO2STROKES_DATA, or a demo set)")
+    data: str | None = _setting(None, _URL, "a packed data set (default: $PHOTO2STROKES_DATA, or a demo set)")
     recipe: str | None = _setting(None, _one_of(*RECIPE_NAMES), f"{', '.join(RECIPE_NAMES)} (default: the first)")
     size: str | None = _setting(
         None, _one_of(*SIZE_NAMES), "tiny, small or full (default: small; on GPUs full, except for spatial)"
     )
-    steps: int | None = _setting(None, _COUNT, "how many updates (default: by size)")
+    steps: int | None = _setting(None, COUNT, "how many updates (default: by size)")
     minutes: float | None = _setting(None, _POSITIVE, "train for this long instead")
-    batch: int | None = _setting(None, _COUNT, "samples a step, over all workers (default: by size and workers)")
-    workers: int | None = _setting(None, _COUNT, "data-parallel workers (default: one a GPU, or one a core)")
-    cores: int | None = _setting(None, _COUNT, "CPU cores for each worker (default: its share, up to 8)")
+    batch: int | None = _setting(None, COUNT, "samples a step, over all workers (default: by size and workers)")
+    workers: Workers | None = _setting(None, _WORKERS, "how many, or LEAST:MOST (default: one a GPU, or one a core)")
+    cores: int | None = _setting(None, COUNT, "CPU cores for each worker (default: its share, up to 8)")
     device: str | None = _setting(None, _one_of("cpu", "cuda"), "cpu or cuda (default: cuda if the cluster has it)")
     fast: str = _setting("on", _one_of("on", "off"), "off takes each step eagerly and in float32")
     alpha: float | None = _setting(None, _WEIGHT, "α, the weight of the KL in each VAE (default: by recipe)")
@@ -84,19 +102,20 @@ class Settings:
     gamma: float | None = _setting(None, _WEIGHT, "γ, the weight of Cycle+ (default: by recipe)")
     learning_rate: float | None = _setting(None, _POSITIVE, "the peak rate (default: by size)")
     seed: int = _setting(0, _SEED, "fixes the first weights, the order of the data and all noise")
-    validations: int = _setting(20, _COUNT, "how often in the run to score and save the model")
-    init: str | None = _setting(None, _TEXT, "a model to start from, such as builtin; it gives the recipe and the size")
+    validations: int = _setting(20, COUNT, "how often in the run to score and save the model")
+    init: str | None = _setting(None, _URL, "a model to start from, such as builtin; it gives the recipe and the size")
     name: str = _setting(DEFAULT_NAME, _NAME, "the registered model and MLflow experiment")
-    storage: str | None = _setting(None, _TEXT, "where checkpoints go (default: $PHOTO2STROKES_STORAGE)")
+    storage: str | None = _setting(None, _URL, "where checkpoints go (default: $PHOTO2STROKES_STORAGE)")
+    cache: float | None = _setting(None, _WEIGHT, "GB of remote shards to keep on each node's disk (default: none)")
 
     def __post_init__(self) -> None:
         for declared in fields(self):
             if (value := getattr(self, declared.name)) is not None or declared.default is not None:
-                object.__setattr__(self, declared.name, _checked(declared.name, declared.metadata["rule"], value))
+                object.__setattr__(self, declared.name, checked(declared.name, declared.metadata["rule"], value))
         if self.steps and self.minutes:
             raise InputError("give --steps or --minutes, not both")
-        if self.batch and self.workers and self.batch < self.workers:
-            raise InputError(f"--batch {self.batch} is global, and too few for {self.workers} workers")
+        if self.batch and self.workers and self.batch < self.workers.most:
+            raise InputError(f"--batch {self.batch} is global, and too few for {self.workers.most} workers")
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -108,10 +127,11 @@ class Settings:
         return cls(**{known[name]: value for name, value in given.items()})
 
     def public(self) -> dict[str, Any]:
-        return {public_name(name): value for name, value in asdict(self).items() if value is not None}
+        return {public_name(name): value for name, value in vars(self).items() if value is not None}
 
     def completed(self, device: str, workers: int) -> Self:
-        """With the defaults that follow from the hardware and the recipe."""
+        """With the defaults that follow from the recipe, and from the hardware at the start."""
+        span = self.workers or Workers(workers, workers)
         recipe = self.recipe or RECIPE_NAMES[0]
         # No `full` spatial model has yet been measured to draw as well as a `small` one.
         size = self.size or ("full" if device == "cuda" and not is_spatial(recipe) else "small")
@@ -119,10 +139,10 @@ class Settings:
         return replace(
             self,
             device=device,
-            workers=workers,
+            workers=span,
             size=size,
             recipe=recipe,
-            batch=self.batch or usual.batch_each * workers,
+            batch=self.batch or max(usual.batch_each * workers, span.most),
             steps=self.steps or (None if self.minutes else usual.steps),
             learning_rate=self.learning_rate or usual.learning_rate,
             alpha=usual.alpha if self.alpha is None else self.alpha,
@@ -139,7 +159,7 @@ def flag(field_name: str) -> str:
     return "--" + public_name(field_name).replace("_", "-")
 
 
-def _checked(name: str, rule: _Rule, value: object) -> Any:
+def checked(name: str, rule: _Rule, value: object) -> Any:
     try:
         if (
             value is not None
@@ -149,4 +169,4 @@ def _checked(name: str, rule: _Rule, value: object) -> Any:
             return result
     except ValueError:
         pass
-    raise InputError(f"{flag(name)} must be {rule.wanted}, not {value!r}")
+    raise InputError(f"{flag(name)} must be {rule.wanted}, not {without_secrets(repr(value))}")

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Self
 
+import torch
 from PIL import Image
 
 from photo2strokes.data_shards.errors import InputError
@@ -18,12 +19,19 @@ class Sketcher:
         self.model = model
 
     @classmethod
-    def load(cls, model: str | Path = BUILTIN) -> Self:
-        """From a `models:/` or `runs:/` URI or a folder, or the model that ships with the package."""
+    def load(cls, model: str | Path = BUILTIN, *, device: str | None = None) -> Self:
+        """From a `models:/` or `runs:/` URI or a folder, or the model that ships with the package.
+
+        It draws on a GPU if there is one, unless `device` is "cpu".
+        """
+        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        if device.startswith("cuda") and not torch.cuda.is_available():
+            raise InputError(f"the device is {device}, and torch {torch.__version__} finds no GPU")
         with model_folder(str(model)) as folder:
             loaded = Model.load(folder)
         if not loaded.config.draws:
             raise InputError(f"{model} learnt from sketches alone; train it on photos with --init first")
+        loaded.nets.to(device)
         return cls(loaded)
 
     def read(self, photo: PhotoSource | Photo) -> Photo:

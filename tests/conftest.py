@@ -1,6 +1,7 @@
 """Nothing here imports Ray or MLflow, so the model's tests also run where only torch is installed."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,7 +10,9 @@ from photo2strokes.data_shards import sources, synthetic
 from photo2strokes.data_shards.pack import Shares, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.model.evaluation.resnet import Backbone
+from tests import runs
 from tests.helpers import SHARED_DATA, train_locally
+from tests.servers import S3, Mlflow
 
 # No test may reach the user's own cluster, store or buckets, or a cloud's metadata address.
 for name in list(os.environ):
@@ -57,6 +60,27 @@ def trained(data, tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("model"))
     train_locally(data, steps=60, batch=4, recipe="spatial")[0].save(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def undisturbed(data, tmp_path_factory):
+    return runs.undisturbed_weights(data, tmp_path_factory.mktemp("undisturbed"))
+
+
+@pytest.fixture(scope="session")
+def running_servers(tmp_path_factory):
+    with S3(tmp_path_factory.mktemp("s3")) as s3, Mlflow(tmp_path_factory.mktemp("mlflow"), s3) as mlflow:
+        yield SimpleNamespace(s3=s3, mlflow=mlflow)
+
+
+@pytest.fixture
+def servers(running_servers, monkeypatch):
+    """S3 and MLflow on loopback, with the usual variables set. A test may leave them stopped."""
+    for server in (running_servers.s3, running_servers.mlflow):
+        server.start()
+        for name, value in server.ready().environment.items():
+            monkeypatch.setenv(name, value)
+    return running_servers
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+import math
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -27,20 +28,26 @@ needs_chairs = pytest.mark.skipif(not (SHARED_DATA / "ChairV2").exists(), reason
 
 
 class Recorder(loop.Observer):
-    def __init__(self, folder=None):
+    def __init__(self, folder=None, stop_after=None):
         self.reports, self.checkpoints, self.folder = [], {}, folder
+        self.steps_taken, self.stop_after = 0, stop_after
 
     def report(self, report):
         self.reports.append(report)
 
-    def checkpoint(self, step, score, save):
-        if save and self.folder:
-            self.checkpoints[step] = f"{self.folder}/{step}"
-            save(self.checkpoints[step])
+    def checkpoint(self, report, save):
+        self.reports.append(report)
+        if self.folder:
+            self.checkpoints[report.step] = f"{self.folder}/{report.step}"
+            save(self.checkpoints[report.step])
+
+    def wants_a_stop(self):
+        self.steps_taken += 1
+        return self.steps_taken == self.stop_after
 
 
-def train_locally(manifest, device=CPU, folder=None, resume_from=None, init_from=None, **settings):
-    recorder = Recorder(folder)
+def train_locally(manifest, device=CPU, folder=None, resume_from=None, init_from=None, stop_after=None, **settings):
+    recorder = Recorder(folder, stop_after)
     completed = Settings(**{"recipe": "paper", "size": "tiny", "batch": 8, "validations": 1} | settings).completed(
         device.type, 1
     )
@@ -84,13 +91,21 @@ def relative_error(ours, expected):
 
 def command(*arguments):
     """Runs the command line in this process."""
+    from photo2strokes.distributed import packing
     from photo2strokes.jobs.cli import main
 
+    packing.SECONDS_WITHOUT_RAY = math.inf  # this process must never start Ray, however slow the machine
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as stopped:
         main([str(argument) for argument in arguments])
     facts = json.loads(out.getvalue()) if "--json" in arguments and out.getvalue() else None
     return SimpleNamespace(status=stopped.value.code, out=out.getvalue(), err=err.getvalue(), facts=facts)
+
+
+def given_to(*arguments):
+    from photo2strokes.jobs import cli, run_options
+
+    return Settings.parse(run_options.given(cli.parser().parse_args(list(map(str, arguments)))))
 
 
 def assert_refused(result, *words):

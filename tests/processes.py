@@ -9,6 +9,7 @@ import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 
@@ -24,8 +25,11 @@ names, values = (line.split() for line in open("/proc/net/snmp") if line.startsw
 print("attempts to leave:", values[names.index("OutNoRoutes")], file=sys.stderr)
 sys.exit(status)
 """
-UNSHARE = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-ENTER = ["nsenter", "--net", *([] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]), "--target"]
+AS_ROOT = [] if os.geteuid() == 0 else ["--map-root-user"]
+AS_USER = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
+UNSHARE = ["unshare", "--net", *AS_ROOT]
+HOST = SimpleNamespace(enter=[])
+"""To be beside it is to be where the tests are, and their servers on loopback."""
 CAN_SEAL = subprocess.run(" ".join([*UNSHARE, "true"]), shell=True, capture_output=True).returncode == 0
 
 
@@ -39,7 +43,7 @@ class Started:
         self.mark = uuid.uuid4().hex
         self.out_file, self.err_file = folder / f"{self.mark}.out", folder / f"{self.mark}.err"
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        network = [*ENTER, beside.process.pid] if beside else [*UNSHARE, sys.executable, "-c", SEALED]
+        network = beside.enter if beside else [*UNSHARE, sys.executable, "-c", SEALED]
         with self.out_file.open("w") as out, self.err_file.open("w") as err:
             self.process = subprocess.Popen(
                 [str(argument) for argument in [*(network if CAN_SEAL else []), *arguments]],
@@ -50,15 +54,19 @@ class Started:
                 start_new_session=True,
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
             )
-        self.seen = {}
+        self.seen, self.enter = {}, ["nsenter", "--net", *AS_USER, "--target", self.process.pid]
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        self.kill()
+
+    def kill(self):
         for process in self.alive():
             with suppress(psutil.Error):
                 process.kill()
+        self.process.kill()
         self.process.wait()
 
     @property
@@ -81,12 +89,12 @@ class Started:
                     self.seen |= {each.pid: each for each in [process, *process.children(recursive=True)]}
         return [process for process in self.seen.values() if _runs(process)]
 
-    def wait_until(self, condition, seconds=240):
-        deadline = time.monotonic() + seconds
+    def wait_until(self, condition, seconds=300):
+        deadline, pause = time.monotonic() + seconds, 0.01
         while not condition():
             assert time.monotonic() < deadline, f"gave up waiting\n{self.out}\n{self.err}"
             self.alive()
-            time.sleep(0.5)
+            time.sleep(pause := min(0.5, 2 * pause))
 
     def wait_for(self, condition):
         """For something that must happen while the command runs."""

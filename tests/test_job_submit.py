@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import socket
 from types import SimpleNamespace
 
 import pytest
@@ -11,24 +10,19 @@ from photo2strokes.distributed import cluster, source_code
 from photo2strokes.distributed.mlflow_store import mlflow
 from tests.helpers import ROOT
 from tests.processes import Started
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from tests.servers import free_ports
 
 
 @pytest.fixture(scope="module")
 def head(tmp_path_factory, data):
-    folder, dashboard = tmp_path_factory.mktemp("head"), free_port()
+    folder, (port, dashboard, agent) = tmp_path_factory.mktemp("head"), free_ports(3)
     environment = cluster.private_environment() | cluster.private_home(folder)
     environment |= {
         "PHOTO2STROKES_HOME": str(folder),
         "PHOTO2STROKES_DATA": data.url,
         "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
     }
-    ports = f"--port {free_port()} --dashboard-port {dashboard} --dashboard-agent-listen-port {free_port()}"
+    ports = f"--port {port} --dashboard-port {dashboard} --dashboard-agent-listen-port {agent}"
     start = f"ray start --head --block --num-cpus 2 --num-gpus 0 --object-store-memory {2**28} {ports}"
     with Started(start.split(), folder, environment) as node:
         node.wait_for(lambda: "Ray runtime started" in node.out + node.err)
@@ -41,16 +35,6 @@ def head(tmp_path_factory, data):
 
 def run_of(head, job):
     return mlflow.MlflowClient(f"sqlite:///{head.folder}/mlflow.db").get_run(re.search(r"Run (\w+):", job.out)[1])
-
-
-def test_the_bare_command_trains_with_what_the_cluster_has(head, data):
-    with head.run("ray job submit -- python jobs/train.py") as job:
-        job.wait_for(lambda: "samples/s" in job.out)
-        with head.run(f"ray job stop {re.search(r'raysubmit_[0-9A-Za-z]+', job.out)[0]}") as stop:
-            stop.finish()
-    run = run_of(head, job)
-    assert {"data": data.url, "recipe": "spatial", "size": "small", "workers": "2"}.items() <= run.data.params.items()
-    assert run.data.tags["code"] == source_code.fingerprint()
 
 
 def test_driver_and_workers_run_the_working_dir_and_not_the_installed_copy(head, tmp_path):

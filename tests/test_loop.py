@@ -15,6 +15,7 @@ from photo2strokes.model.accelerate import has_bfloat16
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.networks import mean_of
 from photo2strokes.model.objective import Weights
+from photo2strokes.model.position import Position
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.settings import Settings
 from photo2strokes.model.spatial import decoder
@@ -63,6 +64,22 @@ def test_a_resumed_run_ends_where_an_undisturbed_one_does(data, device, tmp_path
     else:  # a GPU adds in no fixed order
         halfway = weights(Model.load(recorder.checkpoints[7]))
         assert relative_error(weights(resumed) - halfway, weights(whole) - halfway) < 0.1
+
+
+@both_recipes
+def test_a_run_that_is_asked_to_stop_saves_at_that_step_and_resumes_exactly(data, tmp_path, recipe):
+    settings = {"steps": 14, "validations": 2, "recipe": recipe}
+    _, recorder = train_locally(data, folder=tmp_path, stop_after=9, **settings)
+    saved = [Position.read(folder) for folder in recorder.checkpoints.values()]
+    assert [(each.step, each.score is None, each.is_end) for each in saved] == [(7, False, False), (9, True, False)]
+    resumed, later = train_locally(data, folder=tmp_path, resume_from=recorder.checkpoints[9], **settings)
+    assert torch.equal(weights(resumed), weights(train_locally(data, **settings)[0]))
+    assert Position.read(later.checkpoints[14]).is_end
+
+
+def test_a_long_run_also_saves_between_validations(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "MOST_SECONDS_UNSAVED", 0)
+    assert list(train_locally(data, folder=tmp_path, steps=25)[1].checkpoints) == [10, 20, 25]
 
 
 def test_the_seed_decides_the_run(data):

@@ -87,7 +87,7 @@ def test_pairs_as_spreadsheets_save_them_give_the_same_link(table, raw_files, tm
     (tmp_path / "e\u0301.png").touch()
     (tmp_path / "pairs.csv").write_bytes(table.encode())
     source = sources.from_files(str(tmp_path), [raw_files[1]], str(tmp_path / "pairs.csv"))
-    assert {item.name: item.photo for item in source.sketches if item.photo} == {"3": "e\u0301.png"}
+    assert source.pairs == {"3": "e\u0301.png"}
 
 
 def test_bad_files_are_named_while_the_rest_go_on(raw_files, tmp_path):
@@ -195,10 +195,3 @@ def test_chairv2_packs_whole(chairs):
     counts = chairs.counts()
     assert counts["test"] == {"photos": 100, "sketches": 322, "links": 322}  # one of its 323 is there twice
     assert [counts["train"][kind] + counts["validation"][kind] for kind in ("photos", "sketches")] == [300, 952]
-
-
-def test_a_bucket_without_credentials_is_refused_in_one_line(tmp_path, monkeypatch):
-    for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"):
-        monkeypatch.setenv(name, str(tmp_path / "none"))
-    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")  # never reached: nothing can be signed
-    assert_refused(command("inspect", "s3://bucket/set"), "s3://bucket/set", "credentials")

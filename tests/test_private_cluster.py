@@ -14,9 +14,11 @@ import pytest
 from photo2strokes import Sketcher
 from photo2strokes.data_shards import raster
 from photo2strokes.distributed.mlflow_store import mlflow
+from photo2strokes.distributed.run_folder import RunFolder
 from photo2strokes.model.recipes import RECIPES
 from tests.helpers import assert_refused, command
 from tests.processes import CAN_SEAL, Started
+from tests.runs import id_of
 
 LOOPBACK = ("0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -162,34 +164,38 @@ print(json.dumps([result.svg[0], json.loads(result.strokes[0]), model.metadata.s
     assert "photo2strokes" not in (Path(source).parents[3] / "requirements.txt").read_text()
 
 
-def test_ctrl_c_leaves_no_process_and_the_run_resumes_to_the_same_weights(first, client, home, data, sketches_only):
-    with train(home, *flags(data, "interrupted")) as run:
-        run.wait_for(lambda: "Run " in run.err)
-        run_id = re.search(r"Run (\w+):", run.err)[1]
-        run.wait_for(lambda: list((home / "runs" / run_id).glob("step-*60")))
+def test_ctrl_c_saves_and_the_run_resumes_to_the_same_weights(first, client, home, data, sketches_only):
+    with train(home, *flags(data, "chairs")) as run:  # the name of an earlier run
+        folder = RunFolder(str(home / "runs" / (run_id := id_of(run))))
+        run.wait_for(lambda: Path(folder.url, "checkpoints/step-00000060/checkpoint.json").exists())
         os.killpg(run.process.pid, signal.SIGINT)
         run.finish(130).assert_nothing_is_left()
-    assert f"--resume {run_id}" in run.err and "Traceback" not in run.err
+    assert "from step 0 " in run.err and f"--resume {run_id}" in run.err and "Traceback" not in run.err
     assert client.get_run(run_id).info.status == "KILLED"
-    assert not client.search_registered_models("name = 'interrupted'")
+    assert len(client.search_model_versions("name = 'chairs'")) == 1
+    saved = folder.latest().position.step
+    assert saved == max(metric.step for metric in client.get_metric_history(run_id, "loss/generators")) > 60
 
     for change, words in [(["--gamma", 3], "has --gamma"), (["--data", sketches_only.url], "not the data set")]:
         with train(home, "--resume", run_id, *change) as refused:
             assert words in refused.finish(2).err
     with train(home, "--resume", run_id) as resumed:
         assert resumed.finish().facts["run_id"] == run_id
+    assert f"from step {saved} " in resumed.err
     assert [m.step for m in client.get_metric_history(run_id, "validation/score")].count(30) == 1
-    last = [home / "runs" / each / "step-00000120" / "model.safetensors" for each in (run_id, first.run_id)]
+    last = [
+        home / "runs" / each / "checkpoints" / "step-00000120" / "model.safetensors" for each in (run_id, first.run_id)
+    ]
     assert last[0].read_bytes() == last[1].read_bytes()
 
 
 def test_a_damaged_shard_fails_the_run_by_name_and_leaves_no_process(first, client, home, data, tmp_path):
     broken = SimpleNamespace(url=shutil.copytree(data.url, tmp_path / "set"))
     shard = broken.url / data.of("train", "photos")[1].file
-    shard.write_bytes(shard.read_bytes()[:2048])
+    shard.write_bytes(shard.read_bytes()[::-1])
     with train(home, *flags(broken, "broken")) as run:
         run.finish(2).assert_nothing_is_left()
-    assert f"photo2strokes: error: {shard}: 2048 bytes" in run.err and "Traceback" not in run.err
+    assert f"photo2strokes: error: {shard}: its content does not match" in run.err and "Traceback" not in run.err
     assert client.get_run(re.search(r"Run (\w+):", run.err)[1]).info.status == "FAILED"
 
 

@@ -1,13 +1,15 @@
 """Who holds the champion alias, in a real MLflow store."""
 
+from functools import partial
+
 import pytest
 
+from photo2strokes import Sketcher
 from photo2strokes.distributed import registry, source_code
 from photo2strokes.distributed.mlflow_store import mlflow
 from photo2strokes.distributed.tracking import TrackedRun
-from photo2strokes.model.loop import Report
 from photo2strokes.model.model_config import BUILTIN_FOLDER
-from photo2strokes.model.settings import Settings
+from photo2strokes.model.report import Report
 from tests.helpers import train_locally
 
 
@@ -30,22 +32,36 @@ def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, ske
         (weak, data),
         (trained, data),
     ]:
-        run = TrackedRun.create(Settings(name="x"), manifest, "code")
+        run = TrackedRun.create("x", {}, manifest.hash, {})
         registry.register(run, folder, "x", manifest, package)
         champions.append(int(run.client.get_model_version_by_alias("x", "champion").version))
     # The first wins unopposed; one that saw photos beats one that did not; a tie leaves the alias alone.
     assert champions == [1, 2, 2, 4, 4, 4]
 
 
-def test_reports_that_mlflow_does_not_take_arrive_later(data, monkeypatch, capsys):
-    run, attempts = TrackedRun.create(Settings(), data, "code"), []
-    with monkeypatch.context() as patch:
-        patch.setattr(run.client, "log_batch", lambda *_: attempts.append(1) or 1 / 0)
-        for step in (1, 2, 3):
-            run.log(Report(step, 0, {"loss": step}))
-    assert len(attempts) == 1 and "training goes on" in capsys.readouterr().err
+def test_a_report_arrives_once_even_if_its_answer_was_lost_or_its_step_is_done_again(data, monkeypatch):
+    run = TrackedRun.create("x", {}, data.hash, {})
+    log_batch = run.client.log_batch
+    for step in (1, 2, 1, 2, 3):
+        run.log(Report(step, 0, {"loss": step}, moment=len(run.unsent)))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(run.client, "log_batch", lambda *batch: [log_batch(*batch), 1 / 0])
+        run.flush()
     run.flush()
     assert [metric.step for metric in run.client.get_metric_history(run.id, "loss")] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("call", ["create_model_version", "set_registered_model_alias"])
+def test_registering_that_was_cut_short_gives_one_version_and_one_model(call, data, trained, tmp_path, monkeypatch):
+    run = TrackedRun.create("x", {}, data.hash, {})
+    register = partial(registry.register, run, trained, "x", data, source_code.copy_to(tmp_path))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(run.client, call, lambda *_, **__: 1 / 0)
+        register()
+    first, again = register(), register()
+    assert first == again and (first.uri, first.is_champion) == ("models:/x/1", True)
+    assert len(run.client.search_logged_models([run.client.get_run(run.id).info.experiment_id])) == 1
+    assert Sketcher.load(f"runs:/{run.id}/model").model.config.draws
 
 
 def test_a_score_on_mocks_displaces_only_a_champion_that_saw_no_photo(data, sketches_only, tmp_path):
@@ -55,6 +71,6 @@ def test_a_score_on_mocks_displaces_only_a_champion_that_saw_no_photo(data, sket
     package, wins = source_code.copy_to(tmp_path), {}
     for name, champion in {"weak": weak, "weak_on_photos": weak_on_photos}.items():
         for folder in (champion, BUILTIN_FOLDER):
-            run = TrackedRun.create(Settings(name=name), sketches_only, "code")
+            run = TrackedRun.create(name, {}, sketches_only.hash, {})
             wins[name] = registry.register(run, folder, name, sketches_only, package).is_champion
     assert wins == {"weak": True, "weak_on_photos": False}

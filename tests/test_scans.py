@@ -87,7 +87,7 @@ def test_a_hairline_on_a_large_page_survives():
 
 def test_photos_inside_the_sketches_folder_stay_photos(raw_files):
     source = sources.from_files(raw_files[0], [str(Path(raw_files[0]).parent)])
-    assert [type(item) for item in source.sketches] == [sources.NamedSketch] * 80
+    assert [type(sources.read_entry(entry)) for entry in source.sketches] == [sources.NamedSketch] * 80
 
 
 def test_photos_are_not_taken_for_scans(raw_files):

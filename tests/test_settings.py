@@ -1,26 +1,22 @@
 import copy
+from dataclasses import replace
 
 import pytest
 import yaml
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.errors import InputError, without_secrets
 from photo2strokes.distributed import capacity
 from photo2strokes.distributed.capacity import NodeGroup
-from photo2strokes.jobs import cli, train
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.settings import RECIPE_NAMES, Settings
-from tests.helpers import ROOT, assert_refused, command
-
-
-def given(*flags):
-    return Settings.parse(train._given_settings(cli.parser().parse_args(["train", *map(str, flags)])))
+from tests.helpers import ROOT, assert_refused, command, given_to
 
 
 def test_flags_win_over_a_config_as_people_save_it(tmp_path):
     text = "\ufeff# mine\r\nlearning-rate: 1e-4\r\n\r\nlambda: 5\r\nname: 007\r\nsteps: 9\r\nseed: 2\r\ninit:\r\n"
     (tmp_path / "c.yaml").write_bytes(text.encode())
     expected = Settings(learning_rate=0.0001, lambda_=5.0, name="007", minutes=2.0, seed=3)
-    assert given("--config", tmp_path / "c.yaml", "--minutes", 2, "--seed", 3) == expected
+    assert given_to("train", "--config", tmp_path / "c.yaml", "--minutes", 2, "--seed", 3) == expected
 
 
 def test_settings_come_back_from_their_text():
@@ -43,6 +39,10 @@ def test_every_recipe_can_be_asked_for():
         ("--name a/b", "--name must be"),
         ("--steps 5 --minutes 1", "not both"),
         ("--batch 1 --workers 2", "too few for 2 workers"),
+        ("--batch 3 --workers 1:4", "too few for 4 workers"),
+        ("--workers 4:2", "a range such as 2:8"),
+        ("--workers 0:2", "a range such as 2:8"),
+        ("--check --resume 1", "not allowed with"),
         ("--step 5", "--step"),
         ("--config gone.yaml", "gone.yaml: no such file"),
         ("--data gone", "gone is not a data set: no such folder"),
@@ -95,7 +95,30 @@ def test_what_does_not_fit_the_data_or_the_first_model_is_refused(sketches_only,
 )
 def test_defaults_follow_the_cluster(nodes, asked, expected):
     plan = capacity.plan(Settings(**asked), nodes)
-    assert (plan.settings.device, plan.settings.workers, plan.settings.size, plan.cores_a_worker) == expected
+    assert (plan.settings.device, plan.settings.workers.most, plan.settings.size, plan.settings.cores) == expected
+
+
+@pytest.mark.parametrize(("asked", "gpus", "batch"), [("1:8", 4, 16), ("2-3", 4, 12), ("1:64", 2, 64), (None, 6, 24)])
+def test_the_default_batch_follows_the_workers_at_the_start_and_has_a_row_for_any_that_come(asked, gpus, batch):
+    settings = capacity.plan(Settings(workers=asked), [NodeGroup(8, 1, count=gpus)]).settings
+    assert settings.batch == batch
+    assert capacity.plan(replace(settings, workers="1"), [NodeGroup(8, 1)]).settings.batch == batch
+
+
+@pytest.mark.parametrize(
+    "url", ["s3://KEY:se/cr+et@bucket/set", "https://secret@host/set", "https://host/set?X-Amz-Signature=secret"]
+)
+@pytest.mark.parametrize("setting", ["--data", "--storage", "--init", "PHOTO2STROKES_DATA"])
+def test_a_url_with_a_secret_is_refused_and_not_repeated(setting, url, monkeypatch):
+    monkeypatch.setenv("PHOTO2STROKES_DATA", url)
+    result = command("train", *([setting, url] if setting.startswith("-") else []))
+    assert_refused(result, "without keys or a password", "***")
+    assert "secret" not in result.err and "cr+et" not in result.err
+
+
+@pytest.mark.parametrize("text", ["models:/a@champion", "s3://bucket/me@work/a.png", "/tmp/a?b=c", "s3://b/why?.png"])
+def test_a_name_that_only_looks_like_a_secret_is_left_alone(text):
+    assert without_secrets(text) == text
 
 
 def test_more_workers_than_the_cluster_can_have_are_refused():
@@ -112,6 +135,6 @@ def test_the_cluster_file_is_valid_and_its_gpus_count_before_they_start():
     prepared = prepare_config(copy.deepcopy(config))
     validate_config(prepared)
     settings = capacity.plan(Settings(), capacity.launcher_nodes(prepared)).settings
-    assert (settings.device, settings.workers, settings.size) == ("cuda", 4, "small")
+    assert (settings.device, settings.workers.most, settings.size) == ("cuda", 4, "small")
     assert all(kind["node_config"]["SecurityGroupIds"] for kind in config["available_node_types"].values())
-    assert "0.0.0.0" not in str(prepared)
+    assert "0.0.0.0" not in str(prepared) and "security_group" not in prepared["provider"]

@@ -1,13 +1,13 @@
 from collections import Counter
-from itertools import islice
 
 import numpy as np
 import pytest
 
 from photo2strokes.data_shards import augment, raster, shards, stream, stroke5
+from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.photo import foreground
 from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.data_shards.stream import SampleOrder, Share, TrainingStream, prefetch
+from photo2strokes.data_shards.stream import SampleOrder, Share, TrainingStream
 
 BOTH = ("photos", "edges")
 
@@ -43,12 +43,20 @@ def test_a_worker_fetches_only_its_share_of_many_shards():
     assert len({shard for shard, _ in taken(order, range(20))}) == 10
 
 
+@pytest.mark.parametrize(("counts", "rank"), [([9, 4, 7, 12, 5, 8], 0), ([9, 4, 7, 12, 5, 8], 1), ([5], 1)])
+def test_every_shard_but_the_first_is_asked_for_before_its_step(counts, rank):
+    order = SampleOrder(counts, Share(2, rank, 2), [0])
+    for step in range(100):
+        ((now, _),), ((then, _),) = order.at(step), order.at(step + 1)
+        assert then in (now, order.shard_after(step))
+
+
 def test_a_fresh_stream_resumes_at_any_step(data):
     def opened(rank=1, seed=3):
         return TrainingStream(data, Share(10, rank, 2), seed, 32, BOTH)
 
-    running = list(islice(prefetch(opened().batch, 0, threads=3), 30))
-    for step, resumed in enumerate(islice(prefetch(opened().batch, 17, threads=1), 13), 17):
+    running = list(in_threads(opened().batch, range(30), threads=3))
+    for step, resumed in enumerate(map(opened().batch, range(17, 30)), 17):
         np.testing.assert_equal(resumed, running[step])
     for other in (opened(rank=0), opened(seed=4)):
         assert not np.array_equal(other.batch(0)["sketches"], running[0]["sketches"])
@@ -57,7 +65,7 @@ def test_a_fresh_stream_resumes_at_any_step(data):
 def test_only_a_few_shards_are_held_and_the_links_never_opened(data, monkeypatch):
     monkeypatch.setattr(stream, "SHARDS_IN_MEMORY", 2)
     opened, read = [], shards.read_shard
-    monkeypatch.setattr(shards, "read_shard", lambda manifest, shard: opened.append(shard) or read(manifest, shard))
+    monkeypatch.setattr(shards, "read_shard", lambda manifest, shard, _: opened.append(shard) or read(manifest, shard))
     training = TrainingStream(data, Share(8), 0, 32, BOTH)
     for step in range(20):
         training.batch(step)

@@ -1,0 +1,191 @@
+"""What `train` and `sweep` share: checked inputs, a cluster, a folder that only they write, and an MLflow run.
+
+Ray, MLflow and torch are imported only after the quick checks, so that a mistake is reported at once.
+"""
+
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from photo2strokes.data_shards import storage
+from photo2strokes.data_shards.errors import DivergenceError, InputError
+from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.distributed import background, capacity, cluster, lease, preflight, settings_file, source_code
+from photo2strokes.distributed.assignment import Assignment
+from photo2strokes.distributed.capacity import NodeGroup, Plan
+from photo2strokes.distributed.model_source import model_folder
+from photo2strokes.distributed.run_folder import RunFolder
+from photo2strokes.model import model_config
+from photo2strokes.model.settings import Settings
+
+if TYPE_CHECKING:
+    from photo2strokes.distributed.tracking import TrackedRun
+
+HARDWARE = ("workers", "cores", "device")
+SETTINGS_FILE = "settings.yaml"
+
+
+@dataclass(frozen=True)
+class Job:
+    assignment: Assignment
+    run: "TrackedRun"
+    package: Path
+    """The copy of the source that the workers were sent."""
+    trials_at_once: int
+
+
+@contextmanager
+def started(
+    command: str,
+    settings: Settings,
+    parameters: Callable[[Settings], dict[str, Any]] = Settings.public,
+    trials_at_once: int | None = None,
+) -> Iterator[Job]:
+    """`parameters` says what MLflow records of the completed settings."""
+    with _prepared(settings, trials_at_once) as (ray, plan, manifest, init):
+        from photo2strokes.distributed.tracking import COMMAND, TrackedRun
+
+        values = parameters(plan.settings)
+        run = TrackedRun.create(settings.name, values, manifest.hash, {COMMAND: command, "code": ray.code})
+        folder = _folder(plan.settings, run.id)
+        with lease.held(folder) as held, _status_of(run, command, values):
+            if init:  # where every worker can read it
+                for file in (model_config.WEIGHTS_FILE, model_config.FORMAT.file):
+                    storage.write(storage.join(folder, "init", file), storage.read(storage.join(init, file)))
+            storage.write(storage.join(folder, SETTINGS_FILE), settings_file.text(values))
+            _check_artifacts(partial(run.log_file, SETTINGS_FILE, settings_file.text(values)))
+            yield Job(_assignment(ray, plan, manifest, held), run, ray.package, plan.trials_at_once)
+
+
+@contextmanager
+def resumed(
+    command: str,
+    run: "TrackedRun",
+    saved: Mapping[str, Any],
+    data_hash: str,
+    given: Mapping[str, Any],
+    trials_at_once: int | None = None,
+) -> Iterator[Job]:
+    settings = preflight.resumed_settings(run.id, saved, given)
+    manifest, folder = preflight.check_places(settings), _folder(settings, run.id)
+    if manifest.hash != data_hash:
+        raise InputError(f"--resume {run.id}: {manifest.url} is not the data set that the run began with")
+    if not storage.exists(storage.join(folder, SETTINGS_FILE)):
+        raise InputError(f"--resume {run.id}: {folder} is not that run's folder; --storage names where it is now")
+
+    def plan_on(nodes: list[NodeGroup]) -> Plan:
+        """The run's own hardware if this cluster has it, or else what it has."""
+        try:
+            return capacity.plan(settings, nodes, trials_at_once)
+        except InputError:
+            unasked: dict[str, Any] = {name: None for name in HARDWARE if name not in given}
+            return capacity.plan(replace(settings, **unasked), nodes, trials_at_once)
+
+    with (
+        lease.held(folder) as held,
+        _connected(settings, plan_on) as (ray, plan),
+        _status_of(run, command, {name: plan.settings.public()[name] for name in (*HARDWARE, "batch")}),
+    ):
+        yield Job(_assignment(ray, plan, manifest, held), run, ray.package, plan.trials_at_once)
+
+
+@contextmanager
+def only_checking(settings: Settings) -> Iterator[Assignment]:
+    """Leaves no run behind."""
+    with _prepared(settings, None) as (ray, plan, manifest, _):
+        from photo2strokes.distributed import mlflow_store
+
+        location = mlflow_store.experiment(settings.name, plan.settings.storage).artifact_location
+        _check_artifacts(lambda: mlflow_store.mlflow.artifacts.list_artifacts(f"{location}/models"))
+        folder = _folder(plan.settings, f".check-{uuid.uuid4().hex}")
+        try:
+            with lease.held(folder) as held:
+                yield replace(_assignment(ray, plan, manifest, held), only_check=True)
+        finally:
+            background.try_briefly(partial(storage.remove_folder, folder))
+
+
+@contextmanager
+def _prepared(
+    settings: Settings, trials_at_once: int | None
+) -> Iterator[tuple[cluster.Cluster, Plan, Manifest, str | None]]:
+    settings = preflight.with_absolute_places(settings)
+    manifest = preflight.check_places(settings)
+    with ExitStack() as stack:
+        init = stack.enter_context(model_folder(settings.init)) if settings.init else None
+        settings = preflight.like_model(settings, init) if init else settings
+        preflight.check_pairs(settings, manifest)
+        plan_on = partial(capacity.plan, settings, trials_at_once=trials_at_once)
+        yield *stack.enter_context(_connected(settings, plan_on)), manifest, init
+
+
+@contextmanager
+def _connected(
+    settings: Settings, plan_on: Callable[[list[NodeGroup]], Plan]
+) -> Iterator[tuple[cluster.Cluster, Plan]]:
+    if not cluster.address():
+        plan_on([cluster.this_machine()])  # refuses before Ray has been started
+    with cluster.connect() as ray:
+        from photo2strokes.distributed import mlflow_store
+
+        if sum(group.count for group in ray.nodes) > 1:
+            preflight.check_results_are_shared(settings)
+        plan = plan_on(ray.nodes)
+        mlflow_store.experiment(settings.name, settings.storage)
+        yield ray, plan
+
+
+def _folder(settings: Settings, name: str) -> str:
+    assert settings.storage
+    return storage.join(settings.storage, name)
+
+
+def _check_artifacts(attempt: Callable[[], object]) -> None:
+    from photo2strokes.distributed import mlflow_store
+
+    with mlflow_store.blame("MLflow's artifact store", Exception):
+        attempt()
+
+
+def _assignment(ray: cluster.Cluster, plan: Plan, manifest: Manifest, held: lease.Lease) -> Assignment:
+    from photo2strokes.distributed import mlflow_store
+    from photo2strokes.distributed.mailbox import open_mailbox
+
+    return Assignment(
+        plan.settings,
+        manifest,
+        RunFolder(held.folder),
+        held,
+        storage.join(held.folder, "init") if plan.settings.init else None,
+        ray.code,
+        source_code.torch_release(),
+        mlflow_store.server(),
+        ray.rendezvous_folder,
+        open_mailbox(),
+    )
+
+
+@contextmanager
+def _status_of(run: "TrackedRun", command: str, shown: Mapping[str, Any]) -> Iterator[None]:
+    from photo2strokes.distributed import mlflow_store
+
+    def close(status: str) -> None:
+        run.set_status(status)
+        run.flush()
+
+    described = ", ".join(f"{name} {value}" for name, value in shown.items())
+    print(f"Run {run.id}: {described}\nWaiting for the workers to start.", file=sys.stderr, flush=True)
+    try:
+        mlflow_store.patiently(partial(run.set_status, "RUNNING"))
+        yield
+        mlflow_store.patiently(partial(run.set_status, "FINISHED"))
+    except BaseException as error:
+        if not isinstance(error, DivergenceError):  # which would only come again
+            print(f"To go on: photo2strokes {command} --resume {run.id}", file=sys.stderr, flush=True)
+        background.try_briefly(partial(close, "FAILED" if isinstance(error, Exception) else "KILLED"))
+        raise

@@ -1,0 +1,93 @@
+"""What a run keeps in storage: checkpoints, and the reports that led up to each.
+
+Ray Train's own list of checkpoints is not used. It is rewritten in place, so a kill or a full disk can destroy it,
+and a failure to write it ends the run.
+"""
+
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from photo2strokes.data_shards import raster, storage
+from photo2strokes.data_shards.versioned import Format
+from photo2strokes.model import position
+from photo2strokes.model.position import Position
+from photo2strokes.model.report import Report
+
+REPORTS = Format("report log", 1, "reports.json")
+DRAWINGS_FILE = "drawings.png"
+LATEST_KEPT = 3  # and the best
+
+
+@dataclass(frozen=True)
+class Saved:
+    url: str
+    position: Position
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    url: str
+
+    def checkpoints(self) -> list[Saved]:
+        """The whole ones, oldest first."""
+        return [Saved(url, Position.read(url)) for url in self._holding("checkpoints", position.FORMAT).values()]
+
+    def latest(self) -> Saved | None:
+        return next(reversed(self.checkpoints()), None)
+
+    def best(self) -> Saved | None:
+        return _best(self.checkpoints())
+
+    def is_trained(self) -> bool:
+        latest = self.latest()
+        return bool(latest and latest.position.is_end)
+
+    def add(self, reports: Sequence[Report], save: Callable[[str], None]) -> None:
+        """`reports` are all since the last checkpoint, and end with this one's."""
+        last = reports[-1]
+        rows = [{"step": r.step, "done": r.done, "metrics": r.metrics, "moment": r.moment} for r in reports]
+        if last.grid is not None:
+            storage.write(storage.join(self._of("reports", last.step), DRAWINGS_FILE), raster.encode_png(last.grid))
+        REPORTS.write(self._of("reports", last.step), {"reports": rows})
+        save(self._of("checkpoints", last.step))
+        self._prune()
+
+    def reports(self, after: int = -1) -> Iterator[Report]:
+        """Those saved with the checkpoints after this step."""
+
+        def build(fields: dict[str, Any]) -> list[Report]:
+            return [Report(**row) for row in fields["reports"]]
+
+        reached = max(self._holding("checkpoints", position.FORMAT), default=-1)
+        for step, url in self._holding("reports", REPORTS).items():
+            if after < step <= reached:
+                *earlier, last = REPORTS.read(url, build)
+                yield from earlier
+                drawings = storage.join(url, DRAWINGS_FILE)
+                yield last if last.score is None else replace(last, grid=raster.decode_png(storage.read(drawings)))
+
+    def _of(self, part: str, step: int) -> str:
+        return storage.join(self.url, part, f"step-{step:08d}")
+
+    def _files(self, part: str) -> list[tuple[int, str]]:
+        """Each file of a step's folder, with that step."""
+        places = map(posixpath.split, storage.names_below(storage.join(self.url, part)))
+        return [(int(step), name) for folder, name in places if (step := folder.removeprefix("step-")).isdecimal()]
+
+    def _holding(self, part: str, last_written: Format) -> dict[int, str]:
+        return {step: self._of(part, step) for step, name in sorted(self._files(part)) if name == last_written.file}
+
+    def _prune(self) -> None:
+        """Also what a killed writer left."""
+        whole = self.checkpoints()
+        kept = {saved.position.step for saved in [*whole[-LATEST_KEPT:], _best(whole)] if saved}
+        for step in {step for step, _ in self._files("checkpoints")} - kept:
+            storage.remove(storage.join(self._of("checkpoints", step), position.FORMAT.file))  # no longer whole
+            storage.remove_folder(self._of("checkpoints", step))
+
+
+def _best(checkpoints: Sequence[Saved]) -> Saved | None:
+    scored = [saved for saved in checkpoints if saved.position.score is not None]
+    return max(scored, key=lambda saved: (saved.position.score, saved.position.step), default=None)

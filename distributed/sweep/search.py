@@ -1,0 +1,59 @@
+"""What a sweep varies, and how many trials it makes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.model.settings import COUNT, Settings, checked, flag
+
+WEIGHTS = ("alpha", "lambda", "gamma")
+SEARCHABLE = (*WEIGHTS, "learning_rate")
+USUAL_TRIALS, USUAL_AT_ONCE = 12, 8
+USUAL_REACH = 10  # times below and above a weight's default
+
+
+@dataclass(frozen=True)
+class Search:
+    trials: int
+    at_once: int
+    ranges: dict[str, tuple[float, float]]
+    """Each is sampled log-uniformly."""
+    open_weights: tuple[str, ...]
+    """Those that were given neither a range nor a value."""
+
+    @classmethod
+    def split(cls, given: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """The search, and the settings that every trial shares."""
+        ranges = {name: _range(name, given[name]) for name in SEARCHABLE if ":" in str(given.get(name))}
+        trials = checked("trials", COUNT, given.get("trials", USUAL_TRIALS))
+        at_once = checked("at_once", COUNT, given.get("at_once", USUAL_AT_ONCE))
+        shared = {name: value for name, value in given.items() if name not in ("trials", "at_once", *ranges)}
+        return cls(trials, min(trials, at_once), ranges, tuple(name for name in WEIGHTS if name not in given)), shared
+
+    def check(self) -> None:
+        if not (self.ranges or self.open_weights):
+            raise InputError("α, λ and γ are all fixed, so there is nothing to search; give one a range, as in 1:100")
+
+    def completed(self, settings: Settings) -> Self:
+        usual = settings.public()
+        ranges = {name: (usual[name] / USUAL_REACH, usual[name] * USUAL_REACH) for name in self.open_weights}
+        ranges = {name: (rounded(low), rounded(high)) for name, (low, high) in ranges.items()} | self.ranges
+        return replace(self, ranges={name: ranges[name] for name in SEARCHABLE if name in ranges}, open_weights=())
+
+    def public(self) -> dict[str, Any]:
+        return {"trials": self.trials} | {name: f"{low}:{high}" for name, (low, high) in self.ranges.items()}
+
+    def holds(self, values: Mapping[str, float]) -> bool:
+        return all(low <= values[name] <= high for name, (low, high) in self.ranges.items())
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
+def _range(name: str, text: str) -> tuple[float, float]:
+    low, high = (Settings.parse({name: end}).public()[name] for end in str(text).split(":", 1))
+    if not 0 < low < high:
+        raise InputError(f"{flag(name)} must be a number, or LOW:HIGH with 0 < LOW < HIGH, not {text!r}")
+    return low, high

@@ -1,0 +1,172 @@
+"""Runs the trials on Ray Tune: Optuna proposes them, and ASHA stops those that lie behind."""
+
+import logging
+import os
+import sys
+import tempfile
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import optuna
+import ray
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, TrialScheduler
+from ray.tune.search.optuna import OptunaSearch
+
+from photo2strokes.data_shards import storage
+from photo2strokes.data_shards.errors import DivergenceError, InputError, OutageError, TrainingError, without_secrets
+from photo2strokes.distributed import signals
+from photo2strokes.distributed.assignment import Assignment, Message
+from photo2strokes.distributed.run_folder import RunFolder
+from photo2strokes.distributed.sweep.search import Search
+from photo2strokes.distributed.sweep.trials import State, Trials
+from photo2strokes.model.report import Report
+
+FIRST_RUNG, REDUCTION = 25, 2  # the worse half stops at 25% of a run, and again at 50%
+RANDOM_TRIALS = 6  # before Optuna's TPE has enough to go on
+
+
+def run(assignment: Assignment, search: Search, trials: Trials, at_once: int) -> None:
+    """Goes on from `trials`, until there are enough of them, a signal comes, or a fault that every trial would meet."""
+    os.environ.update(TUNE_DISABLE_SIGINT_HANDLER="1", TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    halving = _Halving(assignment, trials)
+    proposer = _Proposer(assignment, search, trials, halving.behind)
+    if not (left := search.trials - len(trials.all()) + len(trials.unfinished())):
+        return
+    # A trial's own process only waits for its workers. If it held a core, a small cluster would deadlock.
+    beside_the_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
+    with tempfile.TemporaryDirectory() as scratch, signals.saving_first(proposer.stop, lambda: True):
+        tune.Tuner(
+            tune.with_resources(partial(_trial, assignment), tune.PlacementGroupFactory([beside_the_driver])),
+            tune_config=tune.TuneConfig(
+                search_alg=proposer,
+                scheduler=halving,
+                num_samples=left,
+                max_concurrent_trials=at_once,
+                reuse_actors=True,
+            ),
+            run_config=tune.RunConfig(name="sweep", storage_path=scratch, verbose=0),
+        ).fit()
+    if proposer.fault:
+        raise proposer.fault
+
+
+def _trial(shared: Assignment, config: dict[str, Any]) -> dict[str, Any]:
+    """Runs in a process of its own. Tune hears of each validation, and then of how the trial ended."""
+    from photo2strokes.distributed import launch
+
+    def on_message(message: Message) -> None:
+        if isinstance(message, Report) and message.score is not None:
+            tune.report({"score": message.score, "progress": message.done, "step": message.step})
+
+    folder = RunFolder(config["folder"])
+    storage.expect(folder.url)
+    try:
+        if not folder.is_trained():
+            launch.fit(replace(shared, settings=config["trial"].settings(shared.settings), folder=folder), on_message)
+    except (InputError, OutageError, TrainingError) as error:
+        return {"score": 0.0, "fault": error}
+    return {"score": 0.0, "fault": None}
+
+
+class _Halving(FIFOScheduler):
+    """ASHA decides, and the trial is then asked to stop. Tune would kill it, and leave its cores reserved."""
+
+    def __init__(self, assignment: Assignment, trials: Trials) -> None:
+        FIFOScheduler.__init__(self)
+        self.mailbox, self.trials, self.behind = assignment.mailbox, trials, set[int]()
+        self.asha = ASHAScheduler("percent", "score", "max", 100, FIRST_RUNG, REDUCTION, stop_last_trials=False)
+        for trial in sorted(trials.all(), key=lambda trial: trial.state == "unfinished"):
+            for report in trials.folder(trial.number).reports():
+                if report.score is not None:
+                    self._judge(trial.number, report.done, report.score)
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        if "progress" in result:
+            ours = trial.config["trial"]
+            _say(f"{ours}: step {result['step']}, score {result['score']:.3g}")
+            self._judge(ours.number, result["progress"], result["score"])
+        return TrialScheduler.CONTINUE
+
+    def _judge(self, number: int, done: float, score: float) -> None:
+        nobody: Any = None
+        trial: Any = SimpleNamespace(trial_id=number)  # Tune's own id for it changes when a sweep is resumed
+        self.asha.on_trial_add(nobody, trial)
+        if self.asha.on_trial_result(nobody, trial, {"percent": 100 * done, "score": score}) == TrialScheduler.STOP:
+            self.behind.add(number)
+            self.mailbox.stop.remote(self.trials.folder(number).url)
+
+
+class _Proposer(OptunaSearch):
+    """Unfinished trials come first. A new sweep begins with the defaults, so that the rest are measured by them."""
+
+    def __init__(self, assignment: Assignment, search: Search, trials: Trials, behind: set[int]) -> None:
+        self.mailbox, self.trials, self.behind = assignment.mailbox, trials, behind
+        self.waiting, self.numbers = trials.unfinished(), dict[str, int]()
+        self.is_stopping = False
+        self.fault: Exception | None = None
+        defaults = {name: assignment.settings.public()[name] for name in search.ranges}
+        first = [defaults] if search.holds(defaults) and not trials.all() else []
+        # The same seed after a resume would propose the same random trials again.
+        seed = (assignment.settings.seed + 1000 * len(trials.all())) % 2**32
+        super().__init__(
+            {name: optuna.distributions.FloatDistribution(*ends, log=True) for name, ends in search.ranges.items()},
+            "score",
+            "max",
+            points_to_evaluate=first + [trial.weights for trial in self.waiting],
+            sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed),
+        )
+        for trial in trials.all():
+            if (value := _value(trial.state, trial.score)) is not None:
+                self.add_evaluated_point(trial.weights, value)
+
+    def stop(self) -> None:
+        self.is_stopping = True
+        self.mailbox.stop_all.remote()
+
+    def suggest(self, trial_id: str) -> Any:
+        if self.is_stopping:
+            return self.FINISHED
+        weights = super().suggest(trial_id)
+        assert weights
+        trial = self.waiting.pop(0) if self.waiting else self.trials.add(weights)
+        self.numbers[trial_id] = trial.number
+        _say(f"{trial} starts.")
+        return {"trial": trial, "folder": self.trials.folder(trial.number).url}
+
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        number = self.numbers[trial_id]
+        self.mailbox.free.remote(self.trials.folder(number).url)
+        fault = (result or {}).get("fault", TrainingError("the process that ran it died"))
+        if isinstance(fault, InputError | OutageError):
+            self.fault = self.fault or fault
+            self.stop()
+        elif (state := self._state(number, fault)) != "unfinished":
+            trial = self.trials.end(number, state, without_secrets(str(fault)) if fault else None)
+            _say(f"{trial} {state}" + (f": {trial.error}" if fault else f" at step {trial.steps}."))
+        trial = self.trials.by_number[number]
+        value = _value(trial.state, trial.score)
+        super().on_trial_complete(trial_id, {"score": value}, error=value is None)
+
+    def save(self, checkpoint_path: str) -> None:
+        """`Trials` has it all."""
+
+    def _state(self, number: int, fault: Exception | None) -> State:
+        if fault:
+            return "diverged" if isinstance(fault, DivergenceError) else "failed"
+        if self.trials.folder(number).is_trained():
+            return "finished"
+        return "stopped" if number in self.behind else "unfinished"
+
+
+def _value(state: State, score: float | None) -> float | None:
+    """What Optuna learns: to avoid weights that diverge, and nothing from a machine's failure."""
+    return {"finished": score, "stopped": score, "diverged": 0.0}.get(state)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
