@@ -26,6 +26,7 @@ WORKER_ENVIRONMENT = {
     # glibc would hand large blocks back after every step, and fault them in again at the next.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(20 * 2**30),
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process less to start; a preempted worker is just a lost one
 }
 
 
@@ -55,6 +56,7 @@ def private_environment() -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this means loopback only on Linux too
+        "RAY_worker_maximum_startup_concurrency": "32",  # or a sweep's helper processes draw a warning
         "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
     }

@@ -58,7 +58,7 @@ def test_a_sweep_outlives_a_diverged_trial_and_registers_its_winner(data, tmp_pa
     with sweep(tmp_path, data, "--config c.yaml") as run:
         facts = run.finish().facts
         run.assert_nothing_is_left()
-    assert "Traceback" not in run.err and "Warning" not in run.err
+    assert all(line.startswith(("Run ", "Waiting ", "Trial ", "attempts ")) for line in run.err.splitlines())
     assert "attempts to leave" not in run.err or run.err.endswith("attempts to leave: 0\n")
     assert facts["trials"][0]["weights"] == {"alpha": 0.1, "lambda": 30}
     diverged = [trial for trial in facts["trials"] if trial["state"] == "diverged"]

@@ -30,7 +30,7 @@ RANDOM_TRIALS = 6  # before Optuna's TPE has enough to go on
 
 def run(assignment: Assignment, search: Search, trials: Trials, at_once: int) -> None:
     """Goes on from `trials`, until there are enough of them, a signal comes, or a fault that every trial would meet."""
-    os.environ.update(TUNE_DISABLE_SIGINT_HANDLER="1", TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1")
+    os.environ.update(TUNE_DISABLE_SIGINT_HANDLER="1", TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", RAY_AIR_NEW_OUTPUT="0")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     halving = _Halving(assignment, trials)
