@@ -50,15 +50,15 @@ setup_commands:
     cat > ~/.photo2strokes <<'END'
     export PHOTO2STROKES_DATA=s3://CHANGE-ME/data
     export PHOTO2STROKES_STORAGE=s3://CHANGE-ME/runs
-    export MLFLOW_TRACKING_URI=http://CHANGE-ME:5000
-    export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+    export MLFLOW_TRACKING_URI=http://CHANGE-ME:5000  # a private address that every node reaches
+    export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=
+    export RAY_JOB_STOP_WAIT_TIME_S=120  # time to save after `ray job stop`; Ray's own is 3 s
     export PATH=$HOME/venv/bin:$PATH
     END
   - grep -q .photo2strokes ~/.bashrc || echo '. ~/.photo2strokes' >> ~/.bashrc
   - sudo apt-get update && sudo apt-get install -y python3-venv python3-dev g++
   - python3 -m venv ~/venv && cd ~/photo2strokes && ~/venv/bin/pip install -c constraints.txt -e .
-head_setup_commands:
-  - ~/venv/bin/pip install -c ~/photo2strokes/constraints.txt boto3
+head_setup_commands: []
 worker_setup_commands: []
 
 # A job runs in the folder where the head was started, so that is the checkout. The dashboard stays on

@@ -11,8 +11,8 @@ class TrainingError(Exception):
     """A run that started and could not go on."""
 
 
-class DivergenceError(TrainingError):
-    """A loss that is not finite. Resuming would only meet it again."""
+class DeadEndError(TrainingError):
+    """Resuming would only meet it again, as with a loss that is not finite."""
 
 
 class OutageError(Exception):

@@ -4,6 +4,7 @@ import errno
 import logging
 import math
 import os
+import threading
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,6 +14,9 @@ T = TypeVar("T")
 
 VARIABLE, USUAL_SECONDS = "PHOTO2STROKES_PATIENCE", 600
 LONGEST_PAUSE = 8
+
+given_up = threading.Event()
+"""Ends all waiting, so that no thread holds up the exit of an interrupted command."""
 
 
 def seconds() -> float:
@@ -45,7 +49,7 @@ def outlasting(subject: str, attempt: Callable[[], T], may_pass: Callable[[BaseE
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(lambda error: isinstance(error, Exception) and may_pass(error)),
         wait=tenacity.wait_random_exponential(0.5, LONGEST_PAUSE),
-        stop=tenacity.stop_after_delay(seconds()),
+        stop=tenacity.stop_after_delay(seconds()) | tenacity.stop_when_event_set(given_up),
         before_sleep=announce,
     )
     try:

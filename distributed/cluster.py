@@ -103,8 +103,9 @@ def connect(*, with_gpus: bool = True) -> Iterator[Cluster]:
 
 @cache
 def _set_switches() -> None:
-    # A thread that calls Ray after its shutdown would otherwise start another, with Ray's own defaults.
-    os.environ.update({"RAY_ENABLE_AUTO_CONNECT": "0"} | ({} if address() else private_environment()))
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # or a call after the shutdown would start Ray with its own defaults
+    os.environ["RAY_OVERRIDE_JOB_RUNTIME_ENV"] = "1"  # or a job that sets one of our variables would be refused
+    os.environ.update({} if address() else private_environment())
 
 
 def _join(options: dict[str, Any]) -> None:

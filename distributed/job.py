@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import DivergenceError, InputError
+from photo2strokes.data_shards.errors import DeadEndError, InputError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed import background, capacity, cluster, lease, preflight, settings_file, source_code
 from photo2strokes.distributed.assignment import Assignment
@@ -79,11 +79,11 @@ def resumed(
         raise InputError(f"--resume {run.id}: {folder} is not that run's folder; --storage names where it is now")
 
     def plan_on(nodes: list[NodeGroup]) -> Plan:
-        """The run's own hardware if this cluster has it, or else what it has."""
+        """As many workers as before if this cluster has room for them, or else as many as it has."""
         try:
             return capacity.plan(settings, nodes, trials_at_once)
         except InputError:
-            unasked: dict[str, Any] = {name: None for name in HARDWARE if name not in given}
+            unasked: dict[str, Any] = {name: None for name in ("workers", "cores") if name not in given}
             return capacity.plan(replace(settings, **unasked), nodes, trials_at_once)
 
     with (
@@ -91,6 +91,7 @@ def resumed(
         _connected(settings, plan_on) as (ray, plan),
         _status_of(run, command, {name: plan.settings.public()[name] for name in (*HARDWARE, "batch")}),
     ):
+        run.note_places({"data": manifest.url, "storage": str(settings.storage)})
         yield Job(_assignment(ray, plan, manifest, held), run, ray.package, plan.trials_at_once)
 
 
@@ -133,7 +134,8 @@ def _connected(
     with cluster.connect() as ray:
         from photo2strokes.distributed import mlflow_store
 
-        if sum(group.count for group in ray.nodes) > 1:
+        may_grow = cluster.address() and settings.workers and settings.workers.least < settings.workers.most
+        if may_grow or sum(group.count for group in ray.nodes) > 1:
             preflight.check_results_are_shared(settings)
         plan = plan_on(ray.nodes)
         mlflow_store.experiment(settings.name, settings.storage)
@@ -184,8 +186,10 @@ def _status_of(run: "TrackedRun", command: str, shown: Mapping[str, Any]) -> Ite
         mlflow_store.patiently(partial(run.set_status, "RUNNING"))
         yield
         mlflow_store.patiently(partial(run.set_status, "FINISHED"))
+    except lease.ReplacedError:
+        raise
     except BaseException as error:
-        if not isinstance(error, DivergenceError):  # which would only come again
+        if not isinstance(error, DeadEndError):
             print(f"To go on: photo2strokes {command} --resume {run.id}", file=sys.stderr, flush=True)
         background.try_briefly(partial(close, "FAILED" if isinstance(error, Exception) else "KILLED"))
         raise

@@ -3,6 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,14 +12,17 @@ import ray.train
 from ray.train.torch import TorchTrainer
 from ray.train.v2.api.config import FailureConfig, ScalingConfig
 
-from photo2strokes.data_shards import patience
 from photo2strokes.data_shards.errors import InputError, OutageError, TrainingError, without_secrets
 from photo2strokes.distributed.assignment import Assignment, Lost, Message
-from photo2strokes.distributed.rendezvous import RendezvousConfig
+from photo2strokes.distributed.rendezvous import LeftToTheWorkers
 from photo2strokes.distributed.worker import work
 
 TRIES_WITHOUT_PROGRESS = 4
 MINUTES_TO_GET_NODES = 30
+
+
+class NoWorkersError(OutageError):
+    pass
 
 
 def fit(assignment: Assignment, on_message: Callable[[Message], None]) -> None:
@@ -44,7 +48,7 @@ def fit(assignment: Assignment, on_message: Callable[[Message], None]) -> None:
 
 def _raise_if_final(error: Exception) -> None:
     if isinstance(error, ray.train.ControllerError):
-        raise OutageError(f"Ray did not start the workers: {_cause(error.controller_failure)}") from error
+        raise NoWorkersError(f"Ray did not start the workers: {_cause(error.controller_failure)}") from error
     # The other workers then fail on a closed connection, which says nothing.
     for failure in getattr(error, "worker_failures", {}).values():
         if isinstance(failure, InputError | OutageError | TrainingError):
@@ -53,7 +57,9 @@ def _raise_if_final(error: Exception) -> None:
 
 def _cause(error: Exception) -> str:
     failures = getattr(error, "worker_failures", {}).values() or [error]
-    first_lines = (f"{type(failure).__name__}: {failure}".splitlines()[0][:300] for failure in failures)
+    # Ray wraps an error once or twice, under a heading that says only where it was raised.
+    inner = (getattr(each, "cause", None) or getattr(each, "health_check_failure", None) or each for each in failures)
+    first_lines = (f"{type(failure).__name__}: {failure}".splitlines()[0][:300] for failure in inner)
     return without_secrets(" | ".join(dict.fromkeys(first_lines)))
 
 
@@ -66,14 +72,10 @@ def _trainer(assignment: Assignment, scratch: str) -> TorchTrainer:
     settings, on_gpus = assignment.settings, assignment.settings.device == "cuda"
     assert settings.workers and settings.cores
     least, most = settings.workers.least, settings.workers.most
-    # The others wait in a collective while one waits for the storage.
-    timeout = 1800 + int(patience.seconds())
     return _Trainer(
         work,
         train_loop_config={"assignment": assignment},
-        torch_config=RendezvousConfig(
-            "nccl" if on_gpus else "gloo", timeout_s=timeout, folder=assignment.rendezvous_folder
-        ),
+        torch_config=LeftToTheWorkers(),
         scaling_config=ScalingConfig(
             num_workers=most if least == most else (least, most),
             use_gpu=on_gpus,
@@ -99,10 +101,10 @@ def _forwarding(assignment: Assignment, on_message: Callable[[Message], None]) -
             for message in ray.get(assignment.mailbox.collect.remote(assignment.folder.url, 0.25)):
                 on_message(message)
 
-    thread = threading.Thread(target=forward, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
+    with ThreadPoolExecutor(1) as pool:
+        forwarding = pool.submit(forward)
+        try:
+            yield
+        finally:
+            over.set()
+        forwarding.result()

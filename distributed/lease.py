@@ -15,6 +15,10 @@ FORMAT = Format("lease", 1, "lease.json")
 SECONDS_A_RENEWAL = 4
 
 
+class ReplacedError(InputError):
+    """The run is now another driver's, and this one must leave its records alone."""
+
+
 @dataclass(frozen=True)
 class Lease:
     folder: str
@@ -26,7 +30,7 @@ class Lease:
     def check(self) -> None:
         """A driver that was suspended, or cut off, may have been replaced."""
         if not self.is_held():
-            raise InputError(f"{self.folder} was removed, or another process has resumed this run")
+            raise ReplacedError(f"{self.folder} was removed, or another process has resumed this run")
 
 
 @contextmanager

@@ -53,16 +53,15 @@ class _Boxes:
     async def pass_checks(self) -> None:
         self.checks_passed = True
 
+    async def anyone_has_workers(self) -> bool:
+        return bool(self.groups)
+
     async def free(self, run: str) -> None:
         """If its controller died, Ray would keep a run's cores reserved, unless it has a dashboard."""
         if group := self.groups.pop(run, None):
             ray.util.remove_placement_group(group)
 
 
-Mailbox = Any
-"""A handle to `_Boxes`."""
-
-
-def open_mailbox() -> Mailbox:
+def open_mailbox() -> Any:
     # Each start of a run's workers leaves one call waiting in `stopped`.
     return ray.remote(_Boxes).options(max_concurrency=10**6, **on_this_node()).remote()

@@ -24,7 +24,8 @@ class Packers(ExitStack):
 
     def __init__(self, workers: int | None, inputs: Iterable[str]) -> None:
         super().__init__()
-        self.workers, self.can_travel = workers, all(map(storage.is_remote, inputs))
+        self.workers, self.inputs = workers, list(inputs)
+        self.can_travel = all(map(storage.is_remote, self.inputs))
         alone = workers == 1 or (not workers and not cluster.address() and os.cpu_count() == 1)
         self.ray_from = None if alone else time.monotonic() + (0 if workers else SECONDS_WITHOUT_RAY)
         self.ray: cluster.Cluster | None = None
@@ -54,13 +55,17 @@ class Packers(ExitStack):
         task = ray.remote(_work).options(**({} if self.can_travel else on_this_node()))
         place = "." if self.can_travel else str(Path.cwd())
         try:
-            yield from in_order(lambda chunk: task.remote(function, chunk, place).future(), chunks, workers)
+            yield from in_order(
+                lambda chunk: task.remote(function, chunk, self.inputs, place).future(), chunks, workers
+            )
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except ray.exceptions.RayError as error:
             raise OutageError(f"Ray lost the workers that were packing: {error}") from error
 
 
-def _work(function: Callable[[Any], Any], chunk: Any, working_directory: str) -> Any:
+def _work(function: Callable[[Any], Any], chunk: Any, inputs: list[str], working_directory: str) -> Any:
+    for url in inputs:
+        storage.expect(url)  # the driver has listed them, so a store that does not answer is no fault of a file
     with chdir(working_directory):
         return function(chunk)

@@ -1,61 +1,52 @@
 """How workers find each other.
 
-Ray's own backend listens on every interface, and leaves gloo to guess its interface from the host's name.
+Ray's own backend listens on every interface, leaves gloo to guess its interface from the host's name, and would
+fail on a missing GPU before a node has been checked.
 """
 
 import os
 import socket
 import uuid
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import psutil
 import ray
 import ray.train
 import torch.distributed as dist
 from ray.train.backend import Backend
+from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig
 from torch._C._distributed_c10d import FileStore, Store, TCPStore
 
-_listener: list[socket.socket] = []
+from photo2strokes.data_shards import patience
 
 
-@dataclass
-class RendezvousConfig(TorchConfig):
-    folder: str | None = None
-    """On a private cluster they meet through a file in it, and open no port for that."""
-
+class LeftToTheWorkers(TorchConfig):
     @property
     def backend_cls(self) -> type[Backend]:
-        return _Rendezvous
+        return _NoSetup
 
 
-class _Rendezvous(Backend):
+class _NoSetup(Backend):
     share_cuda_visible_devices = True
 
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        folder = backend_config.folder
-        place = f"{folder}/{uuid.uuid4().hex}" if folder else worker_group.execute_single(0, _listen)
-        worker_group.execute(_join_group, place, backend_config.backend, timedelta(seconds=backend_config.timeout_s))
 
-
-def _listen() -> tuple[str, int]:
-    address = ray.util.get_node_ip_address()
-    _listener.append(socket.create_server((address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET))
-    return address, _listener[0].getsockname()[1]
-
-
-def _join_group(place: str | tuple[str, int], backend: str, timeout: timedelta) -> None:
+def join_group(backend: str, folder: str | None) -> None:
+    """On a private cluster they meet through a file in `folder`, and open no port for that."""
     context, address = ray.train.get_context(), ray.util.get_node_ip_address()
     rank, workers = context.get_world_rank(), context.get_world_size()
+    timeout = timedelta(seconds=1800 + patience.seconds())  # the others wait here while one waits for the storage
     for interface, addresses in psutil.net_if_addrs().items():
         if address in (each.address for each in addresses):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
     store: Store
-    if isinstance(place, str):
-        store = FileStore(place, workers)
+    if folder:
+        store = FileStore(broadcast_from_rank_zero(f"{folder}/{uuid.uuid4().hex}"), workers)
+    elif rank == 0:
+        listener = socket.create_server((address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
+        _, port = broadcast_from_rank_zero((address, listener.getsockname()[1]))
+        store = TCPStore(address, port, workers, is_master=True, master_listen_fd=listener.detach())
     else:
-        listening = _listener.pop().detach() if rank == 0 else None
-        store = TCPStore(*place, workers, is_master=rank == 0, master_listen_fd=listening)
+        host, port = broadcast_from_rank_zero(("", 0))
+        store = TCPStore(host, port, workers)
     dist.init_process_group(backend, timeout=timeout, world_size=workers, rank=rank, store=store)

@@ -35,7 +35,8 @@ class RunFolder:
         return [Saved(url, Position.read(url)) for url in self._holding("checkpoints", position.FORMAT).values()]
 
     def latest(self) -> Saved | None:
-        return next(reversed(self.checkpoints()), None)
+        url = next(reversed(self._holding("checkpoints", position.FORMAT).values()), None)
+        return Saved(url, Position.read(url)) if url else None
 
     def best(self) -> Saved | None:
         return _best(self.checkpoints())
@@ -54,19 +55,30 @@ class RunFolder:
         save(self._of("checkpoints", last.step))
         self._prune()
 
-    def reports(self, after: int = -1) -> Iterator[Report]:
+    def discard_unfinished(self) -> None:
+        """What a killed writer left after the last whole checkpoint."""
+        reached = self._reached()
+        for part in ("checkpoints", "reports"):
+            for step in {step for step, _ in self._files(part) if step > reached}:
+                storage.remove_folder(self._of(part, step))
+
+    def reports(self, after: int = -1, *, with_drawings: bool = True) -> Iterator[Report]:
         """Those saved with the checkpoints after this step."""
 
         def build(fields: dict[str, Any]) -> list[Report]:
             return [Report(**row) for row in fields["reports"]]
 
-        reached = max(self._holding("checkpoints", position.FORMAT), default=-1)
+        reached = self._reached()
         for step, url in self._holding("reports", REPORTS).items():
             if after < step <= reached:
                 *earlier, last = REPORTS.read(url, build)
                 yield from earlier
-                drawings = storage.join(url, DRAWINGS_FILE)
-                yield last if last.score is None else replace(last, grid=raster.decode_png(storage.read(drawings)))
+                if with_drawings and last.score is not None:
+                    last = replace(last, grid=raster.decode_png(storage.read(storage.join(url, DRAWINGS_FILE))))
+                yield last
+
+    def _reached(self) -> int:
+        return max(self._holding("checkpoints", position.FORMAT), default=-1)
 
     def _of(self, part: str, step: int) -> str:
         return storage.join(self.url, part, f"step-{step:08d}")
@@ -80,7 +92,6 @@ class RunFolder:
         return {step: self._of(part, step) for step, name in sorted(self._files(part)) if name == last_written.file}
 
     def _prune(self) -> None:
-        """Also what a killed writer left."""
         whole = self.checkpoints()
         kept = {saved.position.step for saved in [*whole[-LATEST_KEPT:], _best(whole)] if saved}
         for step in {step for step, _ in self._files("checkpoints")} - kept:

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,8 +18,8 @@ from photo2strokes.distributed.run_folder import RunFolder
 from photo2strokes.model.report import Report
 from photo2strokes.model.validation import SCORE_VERSION
 
-DATA_HASH, SCORE, COMMAND = "data_hash", "score_version", "command"
-PARENT = "mlflow.parentRunId"
+DATA_HASH, VERSION_OF_SCORE, COMMAND = "data_hash", "score_version", "command"
+PARENT, NOW_AT = "mlflow.parentRunId", "now_at/"
 SECONDS_BETWEEN_SENDS = 3
 
 
@@ -33,7 +34,7 @@ class TrackedRun:
 
     @classmethod
     def create(cls, name: str, values: dict[str, Any], data_hash: str, tags: dict[str, str]) -> Self:
-        return cls(*mlflow_store.new_run(name, values | {DATA_HASH: data_hash, SCORE: SCORE_VERSION}, tags))
+        return cls(*mlflow_store.new_run(name, values | {DATA_HASH: data_hash, VERSION_OF_SCORE: SCORE_VERSION}, tags))
 
     @classmethod
     def open(cls, run_id: str, command: str) -> tuple[Self, dict[str, str], str]:
@@ -44,14 +45,20 @@ class TrackedRun:
         values, tags = dict(run.data.params), run.data.tags
         if parent := tags.get(PARENT):
             raise InputError(f"--resume {run_id}: that is one trial; use photo2strokes sweep --resume {parent}")
-        if values.pop(SCORE, None) != str(SCORE_VERSION) or COMMAND not in tags:
+        if values.pop(VERSION_OF_SCORE, None) != str(SCORE_VERSION) or COMMAND not in tags:
             raise InputError(f"--resume {run_id}: that is not a training run with this version's score")
         if tags[COMMAND] != command:
             raise InputError(f"--resume {run_id}: use photo2strokes {tags[COMMAND]} --resume {run_id}")
         if run.info.status == "FINISHED":
             raise InputError(f"--resume {run_id}: that run is finished; train --init MODEL goes on from its model")
         data_hash = values.pop(DATA_HASH)
-        return cls(client, run_id), values, data_hash
+        moved = {name.removeprefix(NOW_AT): place for name, place in tags.items() if name.startswith(NOW_AT)}
+        return cls(client, run_id), values | moved, data_hash
+
+    def note_places(self, places: dict[str, str]) -> None:
+        """For the next resume, as a parameter cannot change."""
+        for name, place in places.items():
+            mlflow_store.patiently(partial(self.client.set_tag, self.id, NOW_AT + name, place))
 
     def log(self, report: Report) -> None:
         self.unsent.append(report)

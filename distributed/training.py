@@ -34,7 +34,6 @@ def resume(run_id: str, given: Mapping[str, Any]) -> Outcome:
     from photo2strokes.distributed.tracking import TrackedRun
 
     with job.resumed(COMMAND, *TrackedRun.open(run_id, COMMAND), given) as resumed:
-        resumed.run.catch_up(resumed.assignment.folder)
         return _to_the_end(resumed)
 
 
@@ -58,6 +57,7 @@ def _to_the_end(current: job.Job) -> Outcome:
     if not (last and last.position.is_end):
         raise KeyboardInterrupt
     assignment.lease.check()
+    run.catch_up(assignment.folder)
 
     def deliver() -> Outcome:
         run.flush()
@@ -74,9 +74,11 @@ def _train(current: job.Job) -> None:
     with closing(Progress()) as progress:
 
         def on_message(message: Message) -> None:
-            progress.show(message)
             if isinstance(message, Report):
                 current.run.log(message)
+            elif isinstance(message, Ready):  # earlier workers may have saved more than they could tell
+                current.run.catch_up(current.assignment.folder)
+            progress.show(message)
 
         with (
             tracking.sending_meanwhile(current.run.flush),

@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.cache import ShardCache
-from photo2strokes.distributed import node_check
+from photo2strokes.distributed import node_check, rendezvous
 from photo2strokes.distributed.assignment import Assignment, Ready
 from photo2strokes.distributed.home import home
 from photo2strokes.model import loop
@@ -25,6 +25,7 @@ def work(config: dict[str, Assignment]) -> None:
     torch.set_num_threads(settings.cores)
     logging.getLogger("photo2strokes").addHandler(line)
     _check_node(assignment)
+    rendezvous.join_group("nccl" if settings.device == "cuda" else "gloo", assignment.rendezvous_folder)
     device, is_first = ray.train.torch.get_device(), dist.get_rank() == 0
     # Rank 0 chooses the checkpoint, so that all go on from the same one.
     everyone: list[Any] = [None] * dist.get_world_size()
@@ -32,6 +33,7 @@ def work(config: dict[str, Assignment]) -> None:
     latest = everyone[0][2]
     if is_first:
         ray.get(assignment.mailbox.pass_checks.remote())
+        assignment.folder.discard_unfinished()
         devices = {node: [each[1] for each in everyone if each[0] == node] for node, _, _ in everyone}
         line.post(Ready(devices, latest.position.step if latest else 0))
     if assignment.only_check:
@@ -55,6 +57,7 @@ def _check_node(assignment: Assignment) -> None:
     if passed_before:
         storage.expect(assignment.manifest.url)
         storage.expect(assignment.folder.url)
+        assignment.lease.check()
     node_check.check(assignment, with_mlflow=not passed_before)
 
 

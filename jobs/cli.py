@@ -10,6 +10,7 @@ from contextlib import redirect_stdout
 from typing import NoReturn
 
 from photo2strokes import __version__
+from photo2strokes.data_shards import patience
 from photo2strokes.data_shards.errors import InputError, OutageError, TrainingError, without_secrets
 from photo2strokes.jobs import demo, draw, evaluate, imagine, inspect_data, pack, sweep, train
 
@@ -58,6 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except (TrainingError, OutageError) as error:
         _fail(str(error), 1)
     except KeyboardInterrupt:
+        patience.given_up.set()
         _fail("interrupted", 130)
     skipped = list(map(without_secrets, result.skipped))
     for problem in skipped:

@@ -13,7 +13,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from photo2strokes.data_shards.cache import ShardCache
-from photo2strokes.data_shards.errors import DivergenceError
+from photo2strokes.data_shards.errors import DeadEndError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.raster import Pixels
@@ -32,6 +32,7 @@ from photo2strokes.model.validation import Validator
 
 STEPS_A_REPORT = {"cpu": 10, "cuda": 50}  # a report waits for the device
 MOST_SECONDS_UNSAVED = 300
+MOST_SECONDS_STALLED = 30  # of a longer wait for the storage, --minutes counts only this
 WARM_UP_STEPS = 20
 NEW_NETWORKS_ALONE = 0.1  # of a run that starts from a model that lacks some
 INHERITED_RATE = 1 / 3  # of the new networks'
@@ -114,7 +115,7 @@ class _Run:
         with closing(in_threads(self._batch, count(first.step), threads=4 if on_gpu else 1)) as batches:
             values: list[Tensor] = []
             validated = self._validations_due()
-            warm_at, stopping = None, False
+            warm_at, stopping, reported_at, quickest = None, False, 0.0, math.inf
             while self._done() < 1 and not stopping:
                 step, batch = self.position.step, next(batches)
                 rate = learning_rate(self.peak_rate, step, self._done())
@@ -127,7 +128,10 @@ class _Run:
                     seconds, stopping = self._agreed_clock_and_stop(time.perf_counter() - warm_at)
                 if not (reporting or stopping):
                     continue
-                self.position = replace(self.position, seconds=first.seconds + seconds)
+                taken, reported_at = seconds - reported_at, seconds
+                quickest = min(quickest, taken) if len(values) == STEPS_A_REPORT[self.device.type] else quickest
+                counted = min(taken, 2 * quickest + MOST_SECONDS_STALLED)
+                self.position = replace(self.position, seconds=self.position.seconds + counted)
                 self._report(values, (step - first.step) * self.stepper.share.batch, seconds)
                 values.clear()
                 if self.stepper.optimizer.momenta:
@@ -185,7 +189,7 @@ class _Run:
             if broken := [(n, v) for n, v in zip(self.stepper.names, row, strict=True) if not math.isfinite(v)]:
                 terms = [item for item in broken if not item[0].endswith(("generators", "discriminators"))]
                 cause = ", ".join(f"{name} is {value}" for name, value in terms or broken)
-                raise DivergenceError(f"stopped before update {step}: {cause}")
+                raise DeadEndError(f"stopped before update {step}: {cause}")
         return dict(zip(self.stepper.names, table.mean(0).tolist(), strict=True))
 
     def _report(self, values: list[Tensor], timed_samples: int, seconds: float) -> None:

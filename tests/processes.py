@@ -28,6 +28,7 @@ sys.exit(status)
 AS_ROOT = [] if os.geteuid() == 0 else ["--map-root-user"]
 AS_USER = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
 UNSHARE = ["unshare", "--net", *AS_ROOT]
+RAYS_AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")  # after a SIGKILL they take a minute to leave
 HOST = SimpleNamespace(enter=[])
 """To be beside it is to be where the tests are, and their servers on loopback."""
 CAN_SEAL = subprocess.run(" ".join([*UNSHARE, "true"]), shell=True, capture_output=True).returncode == 0
@@ -106,8 +107,16 @@ class Started:
         assert self.process.returncode == status, f"{self.out}\n{self.err}"
         return self
 
-    def assert_nothing_is_left(self):
-        self.wait_until(lambda: not self.alive(), seconds=15)
+    def assert_nothing_is_left(self, but=()):
+        def left():
+            return [name for name in map(_title, self.alive()) if name and not name.startswith(but)]
+
+        with suppress(AssertionError):
+            self.wait_until(lambda: not left(), seconds=15)
+        assert not left()
+
+    def named(self, title):
+        return [process for process in self.alive() if title in _title(process)]
 
     def listening(self, processes=None):
         """Each TCP address that one of its processes listens on, also inside a namespace."""
@@ -121,6 +130,12 @@ class Started:
                     ]
                     found |= {row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}
         return found
+
+
+def _title(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
 
 
 def _runs(process):

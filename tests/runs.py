@@ -41,10 +41,6 @@ def id_of(run):
     return re.search(r"Run (\w+):", run.err + run.out)[1]
 
 
-def processes_named(run, title):
-    return [process for process in run.alive() if title in " ".join(process.cmdline())]
-
-
 def assert_one_whole_record(client, run_id, name):
     (run,) = client.search_runs([client.get_experiment_by_name(name).experiment_id])
     assert (run.info.run_id, run.info.status) == (run_id, "FINISHED")

@@ -11,11 +11,12 @@ import pytest
 from fsspec import filesystem
 
 from photo2strokes.data_shards import storage
+from photo2strokes.distributed.mlflow_store import mlflow
 from photo2strokes.distributed.run_folder import RunFolder
 from photo2strokes.model.drawing import Model
 from tests import runs
-from tests.processes import AS_ROOT, CAN_SEAL, HOST, Started
-from tests.runs import FLAGS, LAST_WEIGHTS, id_of, photo2strokes, processes_named
+from tests.processes import AS_ROOT, CAN_SEAL, HOST, RAYS_AGENTS, Started
+from tests.runs import FLAGS, LAST_WEIGHTS, id_of, photo2strokes
 from tests.servers import BUCKET, require
 
 slow = pytest.mark.slow
@@ -69,7 +70,7 @@ def test_a_killed_worker_is_replaced_and_no_secret_is_kept(case, servers, tmp_pa
     ray_logs = tmp_path_factory.mktemp("r")
     with case.train("--cache 1", RAY_TMPDIR=str(ray_logs)) as run:
         wait_for_a_checkpoint(run)
-        processes_named(run, "RayTrainWorker")[-1].kill()
+        run.named("RayTrainWorker")[-1].kill()
         case.assert_as_if_undisturbed(run)
         run.assert_nothing_is_left()
     assert re.search(r"from step 0 on 2 workers.*worker was lost.*from step [468]0 on 2 workers", run.err, re.S)
@@ -100,14 +101,14 @@ def test_a_kill_during_a_checkpoints_write_goes_back_to_the_last_whole_one(case,
 def test_a_live_run_cannot_be_resumed_and_one_whose_driver_was_killed_can(case):
     with case.train() as run:
         wait_for_a_checkpoint(run, 20)
-        for worker in processes_named(run, "RayTrainWorker"):
+        for worker in run.named("RayTrainWorker"):
             worker.suspend()  # so that the run is still going
         with case.resume(run) as second:
             assert "still going" in second.finish(2).err
         run.process.kill()
-        for worker in processes_named(run, "RayTrainWorker"):
+        for worker in run.named("RayTrainWorker"):
             worker.resume()
-        run.assert_nothing_is_left()
+        run.assert_nothing_is_left(but=RAYS_AGENTS)
     with case.resume(run) as resumed:
         case.assert_as_if_undisturbed(resumed)
     assert "from step 0 " not in resumed.err
@@ -191,3 +192,5 @@ def test_a_full_disk_leaves_the_earlier_checkpoint_whole(data, undisturbed, tmp_
     with photo2strokes(f"train --resume {id_of(run)} --storage {copy}", tmp_path / "home") as resumed:
         assert f"from step {whole[-1].position.step} " in resumed.finish().err
     assert (copy / id_of(run) / LAST_WEIGHTS).read_bytes() == undisturbed
+    records = mlflow.MlflowClient(f"sqlite:///{tmp_path}/home/mlflow.db")
+    assert records.get_run(id_of(run)).data.tags["now_at/storage"] == str(copy)

@@ -43,7 +43,9 @@ def test_driver_and_workers_run_the_working_dir_and_not_the_installed_copy(head,
     objective = tmp_path / "model" / "objective.py"
     objective.write_text(objective.read_text().replace('"cycle_photo"', '"renamed_in_the_copy"'))
     with head.run(
-        "ray job submit --working-dir . -- python jobs/train.py --size tiny --steps 10 --validations 1", tmp_path
+        'ray job submit --working-dir . --runtime-env-json {"env_vars":{"PHOTO2STROKES_PATIENCE":"9"}} '
+        "-- python jobs/train.py --size tiny --steps 10 --validations 1",
+        tmp_path,
     ) as job:
         assert "Registered models:/photo2strokes/1" in job.finish().out
     run = run_of(head, job)

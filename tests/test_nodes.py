@@ -150,4 +150,4 @@ def test_a_sweep_gets_its_workers_on_a_cluster_with_one_trials_gpu(lan):
     lan.other.start_ray("--num-cpus 1 --num-gpus 1", CUDA_VISIBLE_DEVICES="99")
     with submit(lan, "python jobs/sweep.py --size tiny --trials 2") as job:
         assert re.search(rf"error: on \S+ at {lan.other.address}: Ray lists a GPU that torch", job.finish(1).out)
-    assert "device cuda" in job.out and "Trial 2" not in job.out
+    assert "device cuda" in job.out

@@ -15,7 +15,8 @@ from photo2strokes.distributed.sweep.search import Search
 from photo2strokes.distributed.sweep.trials import Trials
 from photo2strokes.model.settings import Settings
 from tests.helpers import assert_refused, command, given_to
-from tests.runs import id_of, photo2strokes, processes_named
+from tests.processes import RAYS_AGENTS
+from tests.runs import id_of, photo2strokes
 
 slow = pytest.mark.slow
 
@@ -82,7 +83,7 @@ def test_a_killed_sweep_resumes_without_repeating_a_trial_and_asha_stops_some(da
             )
         )
         run.process.kill()
-        run.assert_nothing_is_left()
+        run.assert_nothing_is_left(but=RAYS_AGENTS)
     before = trials_in(tmp_path, run)
     ended = [trial for trial in before.all() if trial.state != "unfinished"]
     for change, words in [("--trials 7", "has --trials 6, not 7"), ("--alpha 1", "has --alpha 0.01:1.0, not 1")]:
@@ -92,7 +93,7 @@ def test_a_killed_sweep_resumes_without_repeating_a_trial_and_asha_stops_some(da
         facts = resumed.finish().facts
     after = trials_in(tmp_path, run).all()
     assert len({str(trial.weights) for trial in after}) == len(after) == 6
-    assert all(trial in after and f"{trial} starts" not in resumed.err for trial in ended)
+    assert all(trial in after and str(trial) not in resumed.err for trial in ended)
     assert [trial.weights for trial in after[: len(before.all())]] == [trial.weights for trial in before.all()]
     stopped = [trial for trial in after if trial.state == "stopped"]
     assert stopped and all(30 <= trial.steps < 120 for trial in stopped)
@@ -103,7 +104,7 @@ def test_a_killed_sweep_resumes_without_repeating_a_trial_and_asha_stops_some(da
 def test_a_trial_whose_process_dies_frees_the_cluster_and_ctrl_c_saves_the_next(data, tmp_path):
     with sweep(tmp_path, data, "--trials 2 --workers 2 --steps 120 --validations 6") as run:
         run.wait_for(lambda: re.search(r"Trial 1 .*step 20", run.err))
-        (trial,) = processes_named(run, "ImplicitFunc")
+        (trial,) = run.named("ImplicitFunc")
         trial.kill()
         run.wait_for(lambda: re.search(r"Trial 2 .*step 20", run.err))
         os.killpg(run.process.pid, signal.SIGINT)

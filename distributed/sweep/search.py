@@ -42,7 +42,9 @@ class Search:
         return replace(self, ranges={name: ranges[name] for name in SEARCHABLE if name in ranges}, open_weights=())
 
     def public(self) -> dict[str, Any]:
-        return {"trials": self.trials} | {name: f"{low}:{high}" for name, (low, high) in self.ranges.items()}
+        return {"trials": self.trials, "at_once": self.at_once} | {
+            name: f"{low}:{high}" for name, (low, high) in self.ranges.items()
+        }
 
     def holds(self, values: Mapping[str, float]) -> bool:
         return all(low <= values[name] <= high for name, (low, high) in self.ranges.items())

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import InputError, TrainingError
-from photo2strokes.distributed import background, job, settings_file
+from photo2strokes.data_shards.errors import DeadEndError, InputError
+from photo2strokes.distributed import background, job, lease, settings_file
 from photo2strokes.distributed.sweep.search import Search
 from photo2strokes.distributed.sweep.trials import Trial, Trials
 from photo2strokes.model.settings import Settings, flag
@@ -41,7 +41,7 @@ def resume(run_id: str, given: Mapping[str, Any]) -> Outcome:
 
     run, saved, data_hash = TrackedRun.open(run_id, COMMAND)
     (before, shared), (search, _) = Search.split(saved), Search.split({**saved, **given})
-    for name in before.public() | search.public():
+    for name in ("trials", *before.ranges, *search.ranges):
         if (old := before.public().get(name, saved.get(name))) != (new := search.public().get(name, given.get(name))):
             raise InputError(f"--resume {run_id}: that sweep has {flag(name)} {old}, not {new}")
     with job.resumed(COMMAND, run, shared, data_hash, Search.split(given)[1], search.at_once) as resumed:
@@ -61,13 +61,15 @@ def _to_the_end(current: job.Job, search: Search) -> Outcome:
             tuning.run(assignment, search, trials, current.trials_at_once)
         if trials.unfinished() or len(trials.all()) < search.trials:
             raise KeyboardInterrupt
+    except lease.ReplacedError:
+        raise
     except BaseException:
         background.try_briefly(partial(children.update, is_last=True))
         raise
     assignment.lease.check()
     mlflow_store.patiently(children.update)
     if not (winner := trials.winner()):
-        raise TrainingError(f"none of the {search.trials} trials gave a model. The first: {trials.all()[0].error}")
+        raise DeadEndError(f"none of the {search.trials} trials gave a model. The first: {trials.all()[0].error}")
     for_train = {name: value for name, value in winner.settings(shared).public().items() if name not in NOT_FOR_TRAIN}
     files = {BEST_FILE: settings_file.text(for_train), PLOT_FILE: plot.scores_png(trials.all(), winner, search)}
     for name, content in files.items():

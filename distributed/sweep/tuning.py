@@ -4,6 +4,8 @@ import logging
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -16,9 +18,9 @@ from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, TrialScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import DivergenceError, InputError, OutageError, TrainingError, without_secrets
+from photo2strokes.data_shards.errors import DeadEndError, InputError, OutageError, TrainingError, without_secrets
 from photo2strokes.distributed import signals
-from photo2strokes.distributed.assignment import Assignment, Message
+from photo2strokes.distributed.assignment import Assignment, Lost, Message, Ready
 from photo2strokes.distributed.run_folder import RunFolder
 from photo2strokes.distributed.sweep.search import Search
 from photo2strokes.distributed.sweep.trials import State, Trials
@@ -39,7 +41,7 @@ def run(assignment: Assignment, search: Search, trials: Trials, at_once: int) ->
         return
     # A trial's own process only waits for its workers. If it held a core, a small cluster would deadlock.
     beside_the_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
-    with tempfile.TemporaryDirectory() as scratch, signals.saving_first(proposer.stop, lambda: True):
+    with tempfile.TemporaryDirectory() as scratch, signals.saving_first(proposer.stop, lambda: bool(halving.training)):
         tune.Tuner(
             tune.with_resources(partial(_trial, assignment), tune.PlacementGroupFactory([beside_the_driver])),
             tune_config=tune.TuneConfig(
@@ -60,17 +62,27 @@ def _trial(shared: Assignment, config: dict[str, Any]) -> dict[str, Any]:
     from photo2strokes.distributed import launch
 
     def on_message(message: Message) -> None:
-        if isinstance(message, Report) and message.score is not None:
+        if not isinstance(message, Report):
+            tune.report({"score": 0.0, "news": message})  # Tune wants a score in every result
+        elif message.score is not None:
             tune.report({"score": message.score, "progress": message.done, "step": message.step})
 
     folder = RunFolder(config["folder"])
+    own = replace(shared, settings=config["trial"].settings(shared.settings), folder=folder)
     storage.expect(folder.url)
-    try:
-        if not folder.is_trained():
-            launch.fit(replace(shared, settings=config["trial"].settings(shared.settings), folder=folder), on_message)
-    except (InputError, OutageError, TrainingError) as error:
-        return {"score": 0.0, "fault": error}
-    return {"score": 0.0, "fault": None}
+    while True:
+        try:
+            if not folder.is_trained():
+                launch.fit(own, on_message)
+            return {"score": 0.0, "fault": None}
+        except launch.NoWorkersError as error:
+            # A cluster that has not grown as far as it may is no fault, while other trials use what there is.
+            if not ray.get(shared.mailbox.anyone_has_workers.remote()):
+                return {"score": 0.0, "fault": OutageError(str(error))}
+        except (InputError, OutageError, TrainingError) as error:
+            return {"score": 0.0, "fault": error}
+        except Exception as error:
+            return {"score": 0.0, "fault": TrainingError(f"{type(error).__name__}: {error}")}
 
 
 class _Halving(FIFOScheduler):
@@ -78,19 +90,32 @@ class _Halving(FIFOScheduler):
 
     def __init__(self, assignment: Assignment, trials: Trials) -> None:
         FIFOScheduler.__init__(self)
-        self.mailbox, self.trials, self.behind = assignment.mailbox, trials, set[int]()
+        self.mailbox, self.trials, self.behind, self.training = assignment.mailbox, trials, set[int](), set[str]()
         self.asha = ASHAScheduler("percent", "score", "max", 100, FIRST_RUNG, REDUCTION, stop_last_trials=False)
-        for trial in sorted(trials.all(), key=lambda trial: trial.state == "unfinished"):
-            for report in trials.folder(trial.number).reports():
-                if report.score is not None:
-                    self._judge(trial.number, report.done, report.score)
+        earlier = (
+            (report.moment, trial.number, report.done, report.score)
+            for trial in trials.all()
+            for report in trials.folder(trial.number).reports(with_drawings=False)
+            if report.score is not None
+        )
+        for _, number, done, score in sorted(earlier):  # in their first order, for the same verdicts
+            self._judge(number, done, score)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        ours = trial.config["trial"]
         if "progress" in result:
-            ours = trial.config["trial"]
             _say(f"{ours}: step {result['step']}, score {result['score']:.3g}")
             self._judge(ours.number, result["progress"], result["score"])
+        elif news := result.get("news"):
+            _say(f"{ours}: {news}")
+            if isinstance(news, Ready):
+                self.training.add(trial.trial_id)
+        if "fault" in result or isinstance(result.get("news"), Lost):
+            self.training.discard(trial.trial_id)
         return TrialScheduler.CONTINUE
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        self.training.discard(trial.trial_id)
 
     def _judge(self, number: int, done: float, score: float) -> None:
         nobody: Any = None
@@ -105,7 +130,7 @@ class _Proposer(OptunaSearch):
     """Unfinished trials come first. A new sweep begins with the defaults, so that the rest are measured by them."""
 
     def __init__(self, assignment: Assignment, search: Search, trials: Trials, behind: set[int]) -> None:
-        self.mailbox, self.trials, self.behind = assignment.mailbox, trials, behind
+        self.mailbox, self.lease, self.trials, self.behind = assignment.mailbox, assignment.lease, trials, behind
         self.waiting, self.numbers = trials.unfinished(), dict[str, int]()
         self.is_stopping = False
         self.fault: Exception | None = None
@@ -131,23 +156,20 @@ class _Proposer(OptunaSearch):
     def suggest(self, trial_id: str) -> Any:
         if self.is_stopping:
             return self.FINISHED
-        weights = super().suggest(trial_id)
-        assert weights
-        trial = self.waiting.pop(0) if self.waiting else self.trials.add(weights)
-        self.numbers[trial_id] = trial.number
-        _say(f"{trial} starts.")
-        return {"trial": trial, "folder": self.trials.folder(trial.number).url}
+        with self._stopping_on_faults():
+            self.lease.check()
+            weights = super().suggest(trial_id)
+            assert weights
+            trial = self.waiting.pop(0) if self.waiting else self.trials.add(weights)
+            self.numbers[trial_id] = trial.number
+            return {"trial": trial, "folder": self.trials.folder(trial.number).url}
+        return self.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         number = self.numbers[trial_id]
         self.mailbox.free.remote(self.trials.folder(number).url)
-        fault = (result or {}).get("fault", TrainingError("the process that ran it died"))
-        if isinstance(fault, InputError | OutageError):
-            self.fault = self.fault or fault
-            self.stop()
-        elif (state := self._state(number, fault)) != "unfinished":
-            trial = self.trials.end(number, state, without_secrets(str(fault)) if fault else None)
-            _say(f"{trial} {state}" + (f": {trial.error}" if fault else f" at step {trial.steps}."))
+        with self._stopping_on_faults():
+            self._record(number, (result or {}).get("fault", TrainingError("the process that ran it died")))
         trial = self.trials.by_number[number]
         value = _value(trial.state, trial.score)
         super().on_trial_complete(trial_id, {"score": value}, error=value is None)
@@ -155,12 +177,29 @@ class _Proposer(OptunaSearch):
     def save(self, checkpoint_path: str) -> None:
         """`Trials` has it all."""
 
-    def _state(self, number: int, fault: Exception | None) -> State:
-        if fault:
-            return "diverged" if isinstance(fault, DivergenceError) else "failed"
+    def _record(self, number: int, fault: Exception | None) -> None:
+        if isinstance(fault, InputError | OutageError):
+            raise fault
+        self.lease.check()
         if self.trials.folder(number).is_trained():
-            return "finished"
-        return "stopped" if number in self.behind else "unfinished"
+            trial = self.trials.end(number, "finished")
+        elif fault:
+            state: State = "diverged" if isinstance(fault, DeadEndError) else "failed"
+            trial = self.trials.end(number, state, without_secrets(str(fault)))
+        elif number in self.behind:
+            trial = self.trials.end(number, "stopped")
+        else:  # by a signal
+            return
+        _say(f"{trial} {trial.state}" + (f": {trial.error}" if trial.error else f" at step {trial.steps}."))
+
+    @contextmanager
+    def _stopping_on_faults(self) -> Iterator[None]:
+        """Every other trial would meet them too. Those that run are saved, and the sweep can be resumed."""
+        try:
+            yield
+        except (InputError, OutageError) as fault:
+            self.fault = self.fault or fault
+            self.stop()
 
 
 def _value(state: State, score: float | None) -> float | None:
