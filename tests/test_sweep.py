@@ -1,5 +1,6 @@
 """Sweeps on a private cluster of two cores: real Tune, Optuna, Train and MLflow."""
 
+import math
 import os
 import re
 import signal
@@ -123,6 +124,16 @@ def test_weights_that_are_not_given_are_searched_around_the_recipes_defaults():
     search, shared = Search.split({"alpha": "0.5", "learning_rate": "1e-4:1e-2", "recipe": "paper"})
     ranges = search.completed(Settings.parse(shared).completed("cpu", 1)).ranges
     assert ranges == {"lambda": (30, 3000), "gamma": (5, 500), "learning_rate": (0.0001, 0.01)}
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_opening_has_the_defaults_and_then_every_part_of_every_range(seed):
+    settings = Settings(seed=seed).completed("cpu", 1)
+    defaults, *spread = Search.split({})[0].completed(settings).opening(settings)
+    assert defaults == {"alpha": 0.1, "lambda": 30, "gamma": 10}
+    parts = [[int(3 * math.log10(10 * trial[name] / usual)) for trial in spread] for name, usual in defaults.items()]
+    assert [sorted(each) for each in parts] == [list(range(6))] * 3 and parts[0] != parts[1] != parts[2]
+    assert Search.split({"trials": 1, "alpha": "1:100"})[0].opening(settings) == [{"alpha": 10}]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from random import Random
 from typing import Any, Self
 
 from photo2strokes.data_shards.errors import InputError
@@ -10,6 +11,7 @@ from photo2strokes.model.settings import COUNT, Settings, checked, flag
 WEIGHTS = ("alpha", "lambda", "gamma")
 SEARCHABLE = (*WEIGHTS, "learning_rate")
 USUAL_TRIALS, USUAL_AT_ONCE = 12, 8
+FEWEST_SPREAD = 6  # trials, before Optuna has enough to go on
 USUAL_REACH = 10  # times below and above a weight's default
 
 
@@ -38,7 +40,7 @@ class Search:
     def completed(self, settings: Settings) -> Self:
         usual = settings.public()
         ranges = {name: (usual[name] / USUAL_REACH, usual[name] * USUAL_REACH) for name in self.open_weights}
-        ranges = {name: (rounded(low), rounded(high)) for name, (low, high) in ranges.items()} | self.ranges
+        ranges = {name: (_rounded(low), _rounded(high)) for name, (low, high) in ranges.items()} | self.ranges
         return replace(self, ranges={name: ranges[name] for name in SEARCHABLE if name in ranges}, open_weights=())
 
     def public(self) -> dict[str, Any]:
@@ -46,11 +48,22 @@ class Search:
             name: f"{low}:{high}" for name, (low, high) in self.ranges.items()
         }
 
-    def holds(self, values: Mapping[str, float]) -> bool:
-        return all(low <= values[name] <= high for name, (low, high) in self.ranges.items())
+    def opening(self, settings: Settings) -> list[dict[str, float]]:
+        """The first trials: the defaults, to measure the rest by, and a Latin hypercube.
+
+        So few random draws would often leave most of a range untried.
+        """
+        defaults = {name: settings.public()[name] for name in self.ranges}
+        first = [defaults] if all(low <= defaults[name] <= high for name, (low, high) in self.ranges.items()) else []
+        count, random = min(self.trials - len(first), max(FEWEST_SPREAD, self.trials // 2)), Random(settings.seed)
+        columns = [
+            [_rounded(low * (high / low) ** ((part + 0.5) / count)) for part in random.sample(range(count), count)]
+            for low, high in self.ranges.values()
+        ]
+        return first + [dict(zip(self.ranges, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def rounded(value: float) -> float:
+def _rounded(value: float) -> float:
     return float(f"{value:.6g}")
 
 

@@ -22,12 +22,11 @@ from photo2strokes.data_shards.errors import DeadEndError, InputError, OutageErr
 from photo2strokes.distributed import signals
 from photo2strokes.distributed.assignment import Assignment, Lost, Message, Ready
 from photo2strokes.distributed.run_folder import RunFolder
-from photo2strokes.distributed.sweep.search import Search
+from photo2strokes.distributed.sweep.search import FEWEST_SPREAD, Search
 from photo2strokes.distributed.sweep.trials import State, Trials
 from photo2strokes.model.report import Report
 
 FIRST_RUNG, REDUCTION = 25, 2  # the worse half stops at 25% of a run, and again at 50%
-RANDOM_TRIALS = 6  # before Optuna's TPE has enough to go on
 
 
 def run(assignment: Assignment, search: Search, trials: Trials, at_once: int) -> None:
@@ -127,23 +126,22 @@ class _Halving(FIFOScheduler):
 
 
 class _Proposer(OptunaSearch):
-    """Unfinished trials come first. A new sweep begins with the defaults, so that the rest are measured by them."""
+    """Unfinished trials come first, then what is left of the opening, and then those that TPE proposes."""
 
     def __init__(self, assignment: Assignment, search: Search, trials: Trials, behind: set[int]) -> None:
         self.mailbox, self.lease, self.trials, self.behind = assignment.mailbox, assignment.lease, trials, behind
         self.waiting, self.numbers = trials.unfinished(), dict[str, int]()
         self.is_stopping = False
         self.fault: Exception | None = None
-        defaults = {name: assignment.settings.public()[name] for name in search.ranges}
-        first = [defaults] if search.holds(defaults) and not trials.all() else []
-        # The same seed after a resume would propose the same random trials again.
+        opening = search.opening(assignment.settings)[len(trials.all()) :]
+        # The same seed after a resume could propose the same trials again.
         seed = (assignment.settings.seed + 1000 * len(trials.all())) % 2**32
         super().__init__(
             {name: optuna.distributions.FloatDistribution(*ends, log=True) for name, ends in search.ranges.items()},
             "score",
             "max",
-            points_to_evaluate=first + [trial.weights for trial in self.waiting],
-            sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed),
+            points_to_evaluate=[trial.weights for trial in self.waiting] + opening,
+            sampler=optuna.samplers.TPESampler(n_startup_trials=FEWEST_SPREAD, seed=seed),
         )
         for trial in trials.all():
             if (value := _value(trial.state, trial.score)) is not None:
