@@ -29,7 +29,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	rm -rf build/lint
 	$(BIN)/python -c "import pathlib, photo2strokes.distributed.source_code as s; s.copy_to(pathlib.Path('build/lint'))"
-	cp benchmarks/table.py benchmarks/train_speed.py tools/*.py build/lint
+	cp $(filter-out %/plain_step.py,$(wildcard benchmarks/*.py)) tools/*.py build/lint
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
 	cd build/lint && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 

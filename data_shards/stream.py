@@ -23,7 +23,7 @@ from photo2strokes.data_shards.sketch import Floats, Sketch
 
 T = TypeVar("T")
 
-SHARDS_IN_MEMORY = 8  # of each kind
+SHARDS_IN_MEMORY = 4  # of each kind
 MOCKS_A_SAMPLE = 4
 _SHARD_ORDER, _ROW_ORDER, _AUGMENTATION = range(3)
 

@@ -45,7 +45,8 @@ class Cluster:
 
 
 def address() -> str | None:
-    return os.environ.get("RAY_ADDRESS") or None
+    given = os.environ.get("RAY_ADDRESS")
+    return None if given in ("", "local") else given  # for "local", Ray would start one with its own defaults
 
 
 def private_environment() -> dict[str, str]:

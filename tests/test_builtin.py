@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from photo2strokes import Sketcher
 from photo2strokes.data_shards import raster, shards, synthetic
@@ -98,3 +99,17 @@ def test_an_animated_svg_has_the_same_strokes_one_after_another(sketcher):
 
 def test_it_says_that_it_cannot_imagine(raw_files, tmp_path):
     assert_refused(command("imagine", raw_files[1], "--model", "builtin", "--out", tmp_path / "a"), "never learnt")
+
+
+def test_drawing_makes_every_tensor_on_the_models_device(sketcher):
+    """Without a GPU, this is what can be tested of drawing on one."""
+    expected = sketcher.draw(CHAIR).svg()
+    with torch.device("meta"):  # a tensor that names no device has no values here
+        assert sketcher.draw(CHAIR).svg() == expected
+
+
+def test_draw_takes_a_gpu_where_there_is_one(sketcher, tmp_path):
+    assert sketcher.model.nets.device.type == ("cuda" if torch.cuda.is_available() else "cpu")
+    assert Sketcher.load(device="cpu").model.nets.device.type == "cpu"
+    if not torch.cuda.is_available():
+        assert_refused(command("draw", CHAIR, "--device", "cuda", "--out", tmp_path / "a.svg"), "finds no GPU")

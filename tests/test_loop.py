@@ -1,5 +1,7 @@
 import shutil
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -80,6 +82,12 @@ def test_a_run_that_is_asked_to_stop_saves_at_that_step_and_resumes_exactly(data
 def test_a_long_run_also_saves_between_validations(data, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "MOST_SECONDS_UNSAVED", 0)
     assert list(train_locally(data, folder=tmp_path, steps=25)[1].checkpoints) == [10, 20, 25]
+
+
+def test_a_long_wait_does_not_use_up_the_minutes(data, monkeypatch):
+    readings = count(1)  # a second a step, and an hour away in the 15th
+    monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: (now := next(readings)) + 3600 * (now > 15)))
+    assert train_locally(data, minutes=1.5)[1].reports[-1].step == 50
 
 
 def test_the_seed_decides_the_run(data):

@@ -3,6 +3,7 @@ import json
 import os
 import pickle
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,10 @@ import webdataset
 
 from photo2strokes.data_shards import raster, shards, sources
 from photo2strokes.data_shards.manifest import SPLITS, Manifest
+from photo2strokes.distributed.packing import Packers
 from tests.helpers import assert_refused, command, needs_chairs
+from tests.processes import HOST
+from tests.runs import photo2strokes
 
 
 def pack(out, *arguments):
@@ -195,3 +199,43 @@ def test_chairv2_packs_whole(chairs):
     counts = chairs.counts()
     assert counts["test"] == {"photos": 100, "sketches": 322, "links": 322}  # one of its 323 is there twice
     assert [counts["train"][kind] + counts["validation"][kind] for kind in ("photos", "sketches")] == [300, 952]
+
+
+def test_packing_on_ray_gives_the_same_set_and_names_the_same_bad_file(raw_files, tmp_path):
+    (shutil.copytree(raw_files[0], tmp_path / "photos") / "broken.png").write_text("no")
+    flags = f"--photos photos --sketches {raw_files[1]} --pairs {raw_files[2]} --image-size 64"
+    with chdir(tmp_path):
+        expected = pack("here", *flags.split()).facts
+    with photo2strokes(f"pack {flags} --out there --workers 2", tmp_path) as run:
+        run.finish(1).assert_nothing_is_left()
+    assert "Packing on Ray" in run.err and len(expected["skipped"]) == 1
+    assert run.facts | {"url": ""} == expected | {"url": ""}
+
+
+def test_work_moves_to_ray_when_it_lasts_and_no_chunk_is_lost(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    packers = Packers(None, [])
+    monkeypatch.setattr(packers, "_on_ray", lambda function, chunks: (-function(chunk) for chunk in chunks))
+
+    def chunks():
+        yield from ([1], [2])
+        packers.ray_from = 0
+        yield from ([3], [4], [5])
+
+    assert list(packers(sum, chunks())) == [1, 2, 3, -4, -5]
+
+
+def test_a_pack_that_is_killed_leaves_the_set_that_was_there(raw_files, data, tmp_path):
+    old = Manifest.read(str(shutil.copytree(data.url, tmp_path / "old")))
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os\n"
+        "replace = os.replace\n"
+        "os.replace = lambda a, b: os.kill(os.getpid(), 9) if 'validation/' in str(b) else replace(a, b)\n"
+    )
+    for out in ("old", "new"):
+        line = f"pack --sketches {raw_files[1]} --out {out} --overwrite --workers 1"
+        with photo2strokes(line, tmp_path, {"PYTHONPATH": str(tmp_path)}, beside=HOST) as run:
+            run.finish(-9)
+    assert list((tmp_path / "new").rglob("*.tar"))
+    assert_refused(command("inspect", tmp_path / "new"), "has no manifest.json")
+    assert command("inspect", tmp_path / "old", "--json").facts["hash"] == old.hash

@@ -83,7 +83,7 @@ def test_a_killed_sweep_resumes_without_repeating_a_trial_and_asha_stops_some(da
                 trials_in(tmp_path, run).folder(t.number).latest() for t in trials_in(tmp_path, run).unfinished()
             )
         )
-        run.process.kill()
+        run.named("bin/photo2strokes sweep")[0].kill()
         run.assert_nothing_is_left(but=RAYS_AGENTS)
     before = trials_in(tmp_path, run)
     ended = [trial for trial in before.all() if trial.state != "unfinished"]
@@ -133,7 +133,9 @@ def test_the_opening_has_the_defaults_and_then_every_part_of_every_range(seed):
     assert defaults == {"alpha": 0.1, "lambda": 30, "gamma": 10}
     parts = [[int(3 * math.log10(10 * trial[name] / usual)) for trial in spread] for name, usual in defaults.items()]
     assert [sorted(each) for each in parts] == [list(range(6))] * 3 and parts[0] != parts[1] != parts[2]
-    assert Search.split({"trials": 1, "alpha": "1:100"})[0].opening(settings) == [{"alpha": 10}]
+    assert len({str(trial) for trial in Search.split({"trials": 2})[0].completed(settings).opening(settings)}) == 2
+    (only,) = Search.split({"trials": 1, "alpha": "1:10000"})[0].opening(settings)
+    assert only["alpha"] in (10, 1000)
 
 
 @pytest.mark.parametrize(

@@ -56,8 +56,9 @@ class Search:
         defaults = {name: settings.public()[name] for name in self.ranges}
         first = [defaults] if all(low <= defaults[name] <= high for name, (low, high) in self.ranges.items()) else []
         count, random = min(self.trials - len(first), max(FEWEST_SPREAD, self.trials // 2)), Random(settings.seed)
+        parts = count + count % 2  # so that none has the middle, where the defaults usually lie
         columns = [
-            [_rounded(low * (high / low) ** ((part + 0.5) / count)) for part in random.sample(range(count), count)]
+            [_rounded(low * (high / low) ** ((part + 0.5) / parts)) for part in random.sample(range(parts), count)]
             for low, high in self.ranges.values()
         ]
         return first + [dict(zip(self.ranges, row, strict=True)) for row in zip(*columns, strict=True)]
