@@ -25,8 +25,9 @@ def work(config: dict[str, Assignment]) -> None:
     torch.set_num_threads(settings.cores)
     logging.getLogger("photo2strokes").addHandler(line)
     _check_node(assignment)
-    rendezvous.join_group("nccl" if settings.device == "cuda" else "gloo", assignment.rendezvous_folder)
-    device, is_first = ray.train.torch.get_device(), dist.get_rank() == 0
+    on_gpu = settings.device == "cuda"
+    rendezvous.join_group("nccl" if on_gpu else "gloo", assignment.rendezvous_folder)
+    device, is_first = ray.train.torch.get_device() if on_gpu else torch.device("cpu"), dist.get_rank() == 0
     # Rank 0 chooses the checkpoint, so that all go on from the same one.
     everyone: list[Any] = [None] * dist.get_world_size()
     dist.all_gather_object(everyone, (node_check.node_name(), str(device), is_first and assignment.folder.latest()))

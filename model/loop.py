@@ -1,7 +1,6 @@
 """The one training loop. It uses plain `torch.distributed`, and reports through an observer."""
 
 import math
-import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -19,6 +18,7 @@ from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.stream import Share, TrainingStream
 from photo2strokes.model import checkpoint
+from photo2strokes.model.clock import Clock
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.model_config import ModelConfig
 from photo2strokes.model.objective import Weights
@@ -32,7 +32,6 @@ from photo2strokes.model.validation import Validator
 
 STEPS_A_REPORT = {"cpu": 10, "cuda": 50}  # a report waits for the device
 MOST_SECONDS_UNSAVED = 300
-MOST_SECONDS_STALLED = 30  # of a longer wait for the storage, --minutes counts only this
 WARM_UP_STEPS = 20
 NEW_NETWORKS_ALONE = 0.1  # of a run that starts from a model that lacks some
 INHERITED_RATE = 1 / 3  # of the new networks'
@@ -114,23 +113,19 @@ class _Run:
         on_gpu = self.device.type == "cuda"
         with closing(in_threads(self._batch, count(first.step), threads=4 if on_gpu else 1)) as batches:
             values: list[Tensor] = []
-            validated = self._validations_due()
-            warm_at, stopping, reported_at, quickest = None, False, 0.0, math.inf
+            validated, clock, stopping = self._validations_due(), Clock(), False
             while self._done() < 1 and not stopping:
                 step, batch = self.position.step, next(batches)
                 rate = learning_rate(self.peak_rate, step, self._done())
                 values.append(self.stepper.step(batch, step, rate, self._slowed()))
                 self.position = replace(self.position, step=step + 1)
-                # The clock starts after the first step, which may compile.
-                warm_at = warm_at or time.perf_counter()
-                reporting = len(values) == STEPS_A_REPORT[self.device.type] or self._validations_due() > validated
+                reading, is_full = clock.read(), len(values) == STEPS_A_REPORT[self.device.type]
+                reporting = is_full or self._validations_due() > validated
                 if reporting or not on_gpu:  # agreeing waits for the device
-                    seconds, stopping = self._agreed_clock_and_stop(time.perf_counter() - warm_at)
+                    seconds, stopping = self._agreed_clock_and_stop(reading)
                 if not (reporting or stopping):
                     continue
-                taken, reported_at = seconds - reported_at, seconds
-                quickest = min(quickest, taken) if len(values) == STEPS_A_REPORT[self.device.type] else quickest
-                counted = min(taken, 2 * quickest + MOST_SECONDS_STALLED)
+                counted = clock.lap(seconds, is_full=is_full)
                 self.position = replace(self.position, seconds=self.position.seconds + counted)
                 self._report(values, (step - first.step) * self.stepper.share.batch, seconds)
                 values.clear()

@@ -12,7 +12,7 @@ from photo2strokes.data_shards import shards, stroke5
 from photo2strokes.data_shards.errors import TrainingError
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.data_shards.stream import Share, TrainingStream
-from photo2strokes.model import loop, optimizer
+from photo2strokes.model import clock, loop, optimizer
 from photo2strokes.model.accelerate import has_bfloat16
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.networks import mean_of
@@ -85,9 +85,11 @@ def test_a_long_run_also_saves_between_validations(data, tmp_path, monkeypatch):
 
 
 def test_a_long_wait_does_not_use_up_the_minutes(data, monkeypatch):
-    readings = count(1)  # a second a step, and an hour away in the 15th
-    monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: (now := next(readings)) + 3600 * (now > 15)))
-    assert train_locally(data, minutes=1.5)[1].reports[-1].step == 50
+    readings = count(1)  # a second a step, and an hour away in the 16th
+    monkeypatch.setattr(
+        clock, "time", SimpleNamespace(perf_counter=lambda: (now := next(readings)) + 3600 * (now > 15))
+    )
+    assert train_locally(data, minutes=1.5)[1].reports[-1].step == 60  # 9 s, 2 × 9 + 30 s, and 40 s
 
 
 def test_the_seed_decides_the_run(data):

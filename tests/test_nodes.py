@@ -115,6 +115,25 @@ def test_pack_spreads_a_bucket_over_the_nodes(lan, raw_files, data):
 
 
 @slow
+def test_a_sweep_from_a_model_uses_both_nodes_and_outlasts_mlflow(lan, trained):
+    lan.in_bucket(f"s3.put('{trained}/', 'bucket/first', recursive=True)")
+    flags = "--init s3://bucket/first --trials 2 --steps 20 --validations 1 --name swept --json"
+    with submit(lan, f"python jobs/sweep.py {flags}") as job:
+        job.wait_for(lambda: "Training from" in job.out)
+        lan.mlflow.kill()
+        job.wait_for(lambda: "s for MLflow" in job.out)
+        lan.mlflow.start()
+        facts = facts_of(job)
+    assert set(re.findall(r"Trial .* at (\S+): cpu", job.out)) == {HEAD, lan.other.address}
+    records = lan.mlflow.records
+    parent, *children = records.search_runs([records.get_experiment_by_name("swept").experiment_id])[::-1]
+    assert [run.info.status for run in (parent, *children)] == ["FINISHED"] * 3
+    assert {run.data.metrics["best_score"] for run in children} == {trial["score"] for trial in facts["trials"]}
+    assert facts["model_uri"] == "models:/swept/1"
+    assert "init: s3://bucket/first" in lan.in_bucket(f"s3.read_text('{facts['config']}')")
+
+
+@slow
 def test_a_run_waits_for_a_lost_node_to_be_replaced(lan, undisturbed):
     with submit(lan, f"python jobs/train.py {FLAGS} --name replaced --json") as job:
         wait_for_step(lan, job, 20)

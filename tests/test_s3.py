@@ -10,10 +10,14 @@ import numpy as np
 import pytest
 from fsspec import filesystem
 
-from photo2strokes.data_shards import shards, storage
+from photo2strokes import Sketcher
+from photo2strokes.data_shards import samples, shards, storage
 from photo2strokes.data_shards.cache import ShardCache
 from photo2strokes.data_shards.errors import InputError, OutageError
+from photo2strokes.data_shards.sources import PhotoFile
 from photo2strokes.data_shards.stream import Share, TrainingStream
+from photo2strokes.distributed import mlflow_store, registry, source_code
+from photo2strokes.distributed.tracking import TrackedRun
 from tests.helpers import assert_refused, command
 from tests.processes import HOST
 from tests.runs import photo2strokes
@@ -61,6 +65,17 @@ def test_drawing_from_bucket_to_bucket_gives_the_same_files(raw_files, trained, 
     assert all(storage.read(f"{place}/out/{name}") == (tmp_path / "out" / name).read_bytes() for name in names)
 
 
+def test_a_model_whose_artifacts_go_straight_to_a_bucket_is_pulled_from_there(servers, data, trained, place, tmp_path):
+    try:
+        mlflow_store.activate().create_experiment("straight", place)
+        run = TrackedRun.create("straight", {}, data.hash, {})
+        uri = registry.register(run, trained, "straight", data, source_code.copy_to(tmp_path)).uri
+        assert Sketcher.load(uri).model.config == Sketcher.load(trained).model.config
+    finally:
+        mlflow_store.mlflow.set_tracking_uri(None)
+    assert any(name.endswith("model.safetensors") for name in storage.names_below(place))
+
+
 def test_a_missing_or_cut_shard_is_named_before_anything_starts(remote):
     url = f"{remote.url}/{remote.of('train', 'photos')[-1].file}"
     storage.write(url, storage.read(url)[:1024])
@@ -105,9 +120,6 @@ def test_the_cache_spares_downloads_stays_in_bounds_and_mends_itself(remote, tmp
 
 
 def test_reads_wait_for_a_store_that_is_away_and_nothing_is_skipped(servers, remote, data, monkeypatch, caplog):
-    from photo2strokes.data_shards import samples
-    from photo2strokes.data_shards.sources import PhotoFile
-
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")  # or the client's own retries would make this slow
     filesystem("s3").clear_instance_cache()
     stream = TrainingStream(remote, Share(8), 0, 32, ("photos",))

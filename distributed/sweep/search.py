@@ -49,7 +49,7 @@ class Search:
         }
 
     def opening(self, settings: Settings) -> list[dict[str, float]]:
-        """The first trials: the defaults, to measure the rest by, and a Latin hypercube.
+        """The first trials: the defaults, and a Latin hypercube.
 
         So few random draws would often leave most of a range untried.
         """

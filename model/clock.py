@@ -1,0 +1,25 @@
+"""The time that a run has spent training."""
+
+import math
+import time
+
+MOST_SECONDS_STALLED = 30  # of a longer wait, as for the storage, --minutes counts only this
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.started_at: float | None = None
+        self.last_lap, self.quickest_lap = 0.0, math.inf
+
+    def read(self) -> float:
+        """The first call starts it. That comes after the first step, which may compile."""
+        now = time.perf_counter()
+        self.started_at = now if self.started_at is None else self.started_at
+        return now - self.started_at
+
+    def lap(self, reading: float, *, is_full: bool) -> float:
+        """How many of the seconds since the last lap count. Full laps all have the same number of steps."""
+        taken, self.last_lap = reading - self.last_lap, reading
+        if is_full:
+            self.quickest_lap = min(self.quickest_lap, taken)
+        return min(taken, 2 * self.quickest_lap + MOST_SECONDS_STALLED)
