@@ -39,7 +39,8 @@ PUBLISHED = {
     "paper": (65.84, 85.68, 2.51, 17.27),
 }
 RIGHT_CLASSES = {"ChairV2": ["chair", "couch", "bench"], "ShoeV2": ["shoe"]}
-FINE_TUNED = f"spatial, from {BUILTIN}"
+# These two have the default weights. The ablations and their `spatial` give the GANs and Cycle+ a larger share.
+FINE_TUNED, FROM_NOTHING = f"spatial, from {BUILTIN}", "spatial, from nothing"
 SPREAD = ("retrieval_at_1", "retrieval_at_10", "recognition_at_1", "kid", "retraced", "abandoned")
 Row = dict[str, Any]
 
@@ -158,7 +159,10 @@ def main() -> None:
         validations=10,
         name=f"{options.name}-fine-tuned",
     )
-    runs = {FINE_TUNED: tuning} | runs
+    runs = {FINE_TUNED: tuning, FROM_NOTHING: runs["spatial"]} | {
+        recipe: replace(settings, alpha=0.1, lambda_=30, gamma=10) if is_spatial(recipe) else settings
+        for recipe, settings in runs.items()
+    }
     models = {BUILTIN: BUILTIN} | dict(zip(runs, train_all(list(runs.values()), Manifest.read(data)), strict=True))
     results = photo2strokes(
         "evaluate", *judging, "--split", "test", "--out", folder / options.size, "--model", *models.values()

@@ -30,8 +30,8 @@ class _Usual(NamedTuple):
 
 _USUAL_FOR_GRIDS = {
     "tiny": _Usual(4, 200, 6e-3, 0.1, 30.0, 10.0),
-    "small": _Usual(4, 5_000, 3e-3, 0.1, 30.0, 10.0),
-    "full": _Usual(32, 5_000, 2e-3, 0.1, 30.0, 10.0),
+    "small": _Usual(4, 5_000, 3e-3, 0.055, 230.0, 13.0),  # the weights won the sweep in docs/sweeps.md
+    "full": _Usual(32, 5_000, 2e-3, 0.055, 230.0, 13.0),
 }
 _USUAL_FOR_VECTORS = {
     "tiny": _Usual(8, 200, 3e-3, 0.03, 300.0, 50.0),

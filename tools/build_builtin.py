@@ -49,7 +49,7 @@ def main() -> None:
     if not storage.exists(storage.join(data, FORMAT.file)):
         pack(sources.Source([], chosen(options.quickdraw)), data, PREPROCESSING, Shares(validation=0.005, test=0))
     settings = Settings(
-        data=data, steps=options.steps, batch=8, size="small", name="builtin", validations=12, lambda_=100
+        data=data, steps=options.steps, batch=8, size="small", name="builtin", validations=12, alpha=0.1, lambda_=100
     )
     outcome = training.start(replace(settings, workers=options.workers, cores=options.cores))
     # With this many sketches the last checkpoint is the best; the score on 64 mocks is too noisy to say so.
