@@ -16,30 +16,38 @@ from photo2strokes.data_shards.parallel import in_order
 from photo2strokes.distributed import cluster
 
 SECONDS_WITHOUT_RAY = 10
+BUSY_ENOUGH = 0.7  # of all cores; threads that reach this are faster than Ray's tasks
 MOST_USUAL_WORKERS = 64  # one process stores all that they make
 
 
 class Packers(ExitStack):
-    """A `Spread`. By default it begins in this process, and moves to Ray once that has taken a while."""
+    """A `Spread`. By default it begins in this process, and moves to Ray if that takes long and leaves cores idle."""
 
     def __init__(self, workers: int | None, inputs: Iterable[str]) -> None:
         super().__init__()
         self.workers, self.inputs = workers, list(inputs)
         self.can_travel = all(map(storage.is_remote, self.inputs))
-        alone = workers == 1 or (not workers and not cluster.address() and os.cpu_count() == 1)
-        self.ray_from = None if alone else time.monotonic() + (0 if workers else SECONDS_WITHOUT_RAY)
+        self.looked_at, self.processor_time, self.wants_ray = time.monotonic(), time.process_time(), (workers or 1) > 1
         self.ray: cluster.Cluster | None = None
 
     def __call__(self, function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
         rest = iter(chunks)
 
         def until_ray_pays() -> Iterator[Any]:
-            while (self.ray_from is None or time.monotonic() < self.ray_from) and (chunk := next(rest, None)):
+            while not self._ray_pays() and (chunk := next(rest, None)):
                 yield chunk
 
         yield from in_this_process(function, until_ray_pays())
         if following := next(rest, None):
             yield from self._on_ray(function, chain([following], rest))
+
+    def _ray_pays(self) -> bool:
+        seconds, cores = time.monotonic() - self.looked_at, os.cpu_count() or 1
+        if not (self.workers or self.wants_ray) and seconds >= SECONDS_WITHOUT_RAY:
+            busy = (time.process_time() - self.processor_time) / (seconds * cores)
+            self.wants_ray = bool(cluster.address() and self.can_travel) or (cores > 1 and busy < BUSY_ENOUGH)
+            self.looked_at, self.processor_time = time.monotonic(), time.process_time()
+        return self.wants_ray
 
     def _on_ray(self, function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
         if self.ray is None:

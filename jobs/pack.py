@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--test", metavar="F", type=float, help="share to test on (default: 0.1)")
     add("--max-points", metavar="N", type=int, default=Preprocessing.max_points, help="default: %(default)s")
     add("--image-size", metavar="N", type=int, default=Preprocessing.image_size, help="default: %(default)s")
-    add("--workers", metavar="N", help="Ray tasks at a time, or 1 for no Ray (default: Ray if it takes over 10 s)")
+    add("--workers", metavar="N", help="Ray tasks at a time, or 1 for no Ray (default: Ray where it pays)")
 
 
 def run(options: argparse.Namespace) -> Result:

@@ -5,6 +5,7 @@ import pickle
 import shutil
 from contextlib import chdir
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import webdataset
 
 from photo2strokes.data_shards import raster, shards, sources
 from photo2strokes.data_shards.manifest import SPLITS, Manifest
-from photo2strokes.distributed.packing import Packers
+from photo2strokes.distributed import packing
 from tests.helpers import assert_refused, command, needs_chairs
 from tests.processes import HOST
 from tests.runs import photo2strokes
@@ -212,17 +213,22 @@ def test_packing_on_ray_gives_the_same_set_and_names_the_same_bad_file(raw_files
     assert run.facts | {"url": ""} == expected | {"url": ""}
 
 
-def test_work_moves_to_ray_when_it_lasts_and_no_chunk_is_lost(monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    packers = Packers(None, [])
+@pytest.mark.parametrize(("cores_used", "expected"), [(1, [1, 2, 3, -4, -5]), (3.5, [1, 2, 3, 4, 5])])
+def test_work_that_lasts_moves_to_ray_if_cores_are_idle_and_no_chunk_is_lost(cores_used, expected, monkeypatch):
+    now = [0]
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    monkeypatch.setattr(packing, "SECONDS_WITHOUT_RAY", 10)
+    clocks = SimpleNamespace(monotonic=lambda: now[0], process_time=lambda: cores_used * now[0])
+    monkeypatch.setattr(packing, "time", clocks)
+    packers = packing.Packers(None, [])
     monkeypatch.setattr(packers, "_on_ray", lambda function, chunks: (-function(chunk) for chunk in chunks))
 
     def chunks():
-        yield from ([1], [2])
-        packers.ray_from = 0
-        yield from ([3], [4], [5])
+        for number in range(1, 6):
+            now[0] += 4
+            yield [number]
 
-    assert list(packers(sum, chunks())) == [1, 2, 3, -4, -5]
+    assert list(packers(sum, chunks())) == expected
 
 
 def test_a_pack_that_is_killed_leaves_the_set_that_was_there(raw_files, data, tmp_path):
