@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from photo2strokes.data_shards import patience
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.stream import Share, TrainingStream
 from photo2strokes.model import loop
@@ -98,6 +99,7 @@ def command(*arguments):
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as stopped:
         main([str(argument) for argument in arguments])
+    patience.given_up.clear()  # a real command's process would have ended
     facts = json.loads(out.getvalue()) if "--json" in arguments and out.getvalue() else None
     return SimpleNamespace(status=stopped.value.code, out=out.getvalue(), err=err.getvalue(), facts=facts)
 
