@@ -37,10 +37,12 @@ def _trace(mask: Pixels, covered: Pixels) -> list[Floats]:
     pieces: list[Floats] = []
     for contour in sorted((c[:, 0] for c in contours if len(c) >= SHORTEST_STROKE), key=len, reverse=True):
         x, y = contour.T
-        fresh = np.zeros(len(contour), bool)  # a contour passes each pixel of a thin edge twice
-        fresh[np.unique(y * SIDE + x, return_index=True)[1]] = True
-        fresh &= covered[y, x] == 0
-        runs = np.flatnonzero(np.diff(fresh, prepend=False, append=False)).reshape(-1, 2)
+        if np.count_nonzero(bare := covered[y, x] == 0) < SHORTEST_PIECE:
+            continue
+        first_visits = np.unique(y * SIDE + x, return_index=True)[1]  # a contour passes a thin edge twice
+        fresh = np.zeros(1 + len(contour) + 1, bool)
+        fresh[1 + first_visits] = bare[first_visits]
+        runs = np.flatnonzero(fresh[1:] != fresh[:-1]).reshape(-1, 2).tolist()
         lines = [contour[start:stop] for start, stop in runs if stop - start >= SHORTEST_PIECE]
         cv2.polylines(covered, lines, False, 1, 2 * LINE_SPACING)
         pieces += [line.astype(np.float32) for line in lines]

@@ -48,7 +48,7 @@ def sheet(rows: Sequence[Sequence[Pixels]], side: int) -> Pixels:
 
 
 def encode_png(pixels: Pixels) -> bytes:
-    return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
+    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels)[1].tobytes()
 
 
 def decode_png(content: bytes) -> Pixels:

@@ -8,8 +8,6 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from webdataset import TarWriter
-from webdataset.tariterators import group_by_keys, tar_file_expander
 
 from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.cache import ShardCache
@@ -75,6 +73,8 @@ def _npy(sketch: Sketch) -> bytes:
 
 def write_shard(folder: str, split: str, kind: Kind, index: int, records: Iterable[Record]) -> Shard:
     """The name holds the hash, so a new shard never replaces one that an existing manifest lists."""
+    from webdataset import TarWriter  # late, as it imports torch, which packing's helpers do without
+
     buffer, count = io.BytesIO(), 0
     with TarWriter(buffer, encoder=False, mtime=0) as tar:
         for record in records:
@@ -100,6 +100,8 @@ def check_sizes(manifest: Manifest) -> None:
 
 def read_shard(manifest: Manifest, shard: Shard, cache: ShardCache | None = None) -> list[Record]:
     """Fetched whole and checked first: a tar that was cut between two members reads as a shorter one."""
+    from webdataset.tariterators import group_by_keys, tar_file_expander
+
     url = storage.join(manifest.url, shard.file)
     content = cache.get(shard) if cache else None
     if content is None:

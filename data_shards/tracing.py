@@ -1,5 +1,6 @@
 """From lines in an image to strokes in an order."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -39,8 +40,9 @@ def take_nearest(strokes: list[Floats], pen: Floats, reach: float) -> Floats | N
     """Removes the stroke with an end nearest the pen, and returns it starting from that end."""
     if not strokes:
         return None
-    gaps = np.linalg.norm(np.array([(stroke[0], stroke[-1]) for stroke in strokes]) - pen, axis=-1)
-    index, from_far_end = divmod(int(gaps.argmin()), 2)
-    if gaps.min() > reach:
+    here = pen.tolist()
+    gaps = [math.dist(here, stroke[end].tolist()) for stroke in strokes for end in (0, -1)]
+    if min(gaps) > reach:
         return None
+    index, from_far_end = divmod(gaps.index(min(gaps)), 2)
     return strokes.pop(index)[:: -1 if from_far_end else 1]

@@ -54,23 +54,13 @@ def run(options: argparse.Namespace) -> Result:
 
 
 def _drawings(urls: list[str], options: argparse.Namespace, skipped: list[str]) -> Iterator[tuple[int, "Sketch"]]:
-    from photo2strokes.data_shards.parallel import in_threads
-    from photo2strokes.data_shards.photo import Photo
     from photo2strokes.sketcher import Sketcher
 
-    sketcher = Sketcher.load(options.model, device=options.device)
     how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature")}
-
-    def read(url: str) -> Photo | InputError:
-        try:
-            return sketcher.read(url)
-        except InputError as error:
-            return error
-
-    for index, photo in enumerate(in_threads(read, urls, threads=2)):
-        if isinstance(photo, InputError):
-            skipped.append(str(photo))
+    for index, drawn in enumerate(Sketcher.load(options.model, device=options.device).draw_all(urls, **how)):
+        if isinstance(drawn, InputError):
+            skipped.append(str(drawn))
         else:
-            yield index, sketcher.draw(photo, **how)
+            yield index, drawn
     if len(skipped) == len(urls):
         raise InputError(skipped[0])

@@ -6,10 +6,10 @@ Outside `CapturedStep`, and so on every CPU, `fused` and `side_by_side` simply c
 """
 
 import functools
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
-from typing import Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -18,8 +18,26 @@ from torch.utils._pytree import tree_leaves
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_capturing = ContextVar("capturing", default=False)
-_bfloat16_on = ContextVar[str | None]("bfloat16_on", default=None)
+
+class _Mode(threading.local):  # `torch.compile` cannot read a ContextVar
+    compiled = False
+    static_shapes = False
+    streams = False
+    bfloat16_on: str | None = None
+
+
+_mode = _Mode()
+
+
+@contextmanager
+def mode(**changes: Any) -> Iterator[None]:
+    """Sets fields of `_Mode` for the length of a block."""
+    before = {name: getattr(_mode, name) for name in changes}
+    vars(_mode).update(changes)
+    try:
+        yield
+    finally:
+        vars(_mode).update(before)
 
 
 def fused(function: Callable[P, T]) -> Callable[P, T]:
@@ -28,7 +46,8 @@ def fused(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        result: T = (compiled() if _capturing.get() else function)(*args, **kwargs)
+        compiles = _mode.compiled and not torch.compiler.is_compiling()
+        result: T = (compiled() if compiles else function)(*args, **kwargs)
         return result
 
     return call
@@ -36,7 +55,7 @@ def fused(function: Callable[P, T]) -> Callable[P, T]:
 
 def side_by_side(*branches: Callable[[], T]) -> list[T]:
     """Calls branches that do not depend on each other; autograd runs their backward passes alike."""
-    if not _capturing.get():
+    if not _mode.streams:
         return [branch() for branch in branches]
     trunk, streams, results = torch.cuda.current_stream(), [torch.cuda.Stream() for _ in branches], []
     for stream in streams:
@@ -54,22 +73,24 @@ def side_by_side(*branches: Callable[[], T]) -> list[T]:
 
 def static_shapes() -> bool:
     """Whether shapes must not depend on the data, which rules out skipping the padding of sketches."""
-    return _capturing.get()
+    return _mode.static_shapes
 
 
 def reduced_precision() -> AbstractContextManager[object]:
     """Marks layers that may run in bfloat16. Recurrent states and positions, whose errors add up, never do."""
-    device_type = _bfloat16_on.get()
+    device_type = _mode.bfloat16_on
     return torch.autocast(device_type, torch.bfloat16, cache_enabled=False) if device_type else nullcontext()
 
 
 @contextmanager
-def bfloat16_on(device_type: str | None) -> Iterator[None]:
-    token = _bfloat16_on.set(device_type)
+def one_thread() -> Iterator[None]:
+    """For work too small to share. Its rounding is then also the same on any number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     try:
         yield
     finally:
-        _bfloat16_on.reset(token)
+        torch.set_num_threads(threads)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -89,7 +110,7 @@ class CapturedStep(Generic[T]):
         self.graph = torch.cuda.CUDAGraph()
         self.graph.register_generator_state(noise)
         stream = torch.cuda.Stream()
-        with _capture_settings(), bfloat16_on("cuda"):
+        with _capture_settings():
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(2):  # compiling and choosing convolution algorithms cannot be captured
@@ -107,18 +128,22 @@ class CapturedStep(Generic[T]):
 
 
 @contextmanager
-def _capture_settings() -> Iterator[None]:
+def compiler_settings() -> Iterator[None]:
     import torch._dynamo
     import torch._functorch.config
 
+    # Every layer shape is compiled apart, and a discriminator's forward pass serves two backward ones.
+    with torch._dynamo.config.patch(recompile_limit=256), torch._functorch.config.patch(donated_buffer=False):
+        yield
+
+
+@contextmanager
+def _capture_settings() -> Iterator[None]:
     torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
     tf32, benchmark = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.benchmark
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True
-    token = _capturing.set(True)
     try:
-        # Every layer shape is compiled apart, and a discriminator's forward pass serves two backward ones.
-        with torch._dynamo.config.patch(recompile_limit=256), torch._functorch.config.patch(donated_buffer=False):
+        with compiler_settings(), mode(compiled=True, static_shapes=True, streams=True, bfloat16_on="cuda"):
             yield
     finally:
-        _capturing.reset(token)
         torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.benchmark = tf32, benchmark

@@ -2,14 +2,18 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 MOST_SECONDS_STALLED = 30  # of a longer wait, as for the storage, --minutes counts only this
+CHORES = ("waiting_for_data", "logging", "validation", "checkpoints")
 
 
 class Clock:
     def __init__(self) -> None:
         self.started_at: float | None = None
         self.last_lap, self.quickest_lap = 0.0, math.inf
+        self.spent = dict.fromkeys(CHORES, 0.0)
 
     def read(self) -> float:
         """The first call starts it. That comes after the first step, which may compile."""
@@ -23,3 +27,14 @@ class Clock:
         if is_full:
             self.quickest_lap = min(self.quickest_lap, taken)
         return min(taken, 2 * self.quickest_lap + MOST_SECONDS_STALLED)
+
+    @contextmanager
+    def doing(self, chore: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        if self.started_at is not None:
+            self.spent[chore] += time.perf_counter() - began
+
+    def shares(self) -> dict[str, float]:
+        """Of all time since the start."""
+        return {f"time_share/{chore}": seconds / self.read() for chore, seconds in self.spent.items()}

@@ -45,6 +45,13 @@ class Model:
             raise InputError(f"{url}: the weights do not fit the model's config") from error
         return model
 
+    def only_for_drawing(self, device: str) -> Self:
+        """A CPU multiplies a few rows by a matrix almost twice as fast when it is stored column by column."""
+        for layer in self.nets.to(device).G_S.modules():
+            if isinstance(layer, nn.Linear):
+                layer.weight.data = layer.weight.data.T.contiguous().T
+        return self
+
     def save(self, folder: str) -> None:
         write_tensors(storage.join(folder, WEIGHTS_FILE), self._learnt().state_dict())
         self.config.write(folder)

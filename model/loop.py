@@ -27,7 +27,7 @@ from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.report import SCORE, Report
 from photo2strokes.model.settings import Settings
 from photo2strokes.model.sizes import is_spatial, size_of
-from photo2strokes.model.step import Stepper
+from photo2strokes.model.step import Batch, Stepper
 from photo2strokes.model.validation import Validator
 
 STEPS_A_REPORT = {"cpu": 10, "cuda": 50}  # a report waits for the device
@@ -92,7 +92,7 @@ class _Run:
         assert settings.alpha is not None and settings.lambda_ is not None and settings.gamma is not None
         weights, config = Weights(settings.alpha, settings.lambda_, settings.gamma), self.model.config
         objective = RECIPES[config.recipe].objective(weights, has_photos=manifest.has_photos)
-        self.stepper = Stepper(self.model.nets, objective, share, settings.seed, fast=settings.fast == "on")
+        self.stepper = Stepper(self.model.nets, objective, share, settings.seed, fast=settings.fast)
         self.position = Position(inherited=config.learnt)
         learnt = tuple(sorted(objective.trains.union(config.learnt)))
         self.model = Model(replace(config, learnt=learnt), self.model.nets)
@@ -105,17 +105,19 @@ class _Run:
         )
         self.validator = Validator(manifest) if rank == 0 else None
         self.starts_from_a_model = bool(init_from) and not resume_from
+        self.clock = Clock()
 
     def to_the_end(self) -> Model:
         if self.starts_from_a_model and not self._waiting():
-            self._validate_and_save({})
+            self._validate_and_save(None)
         first = saved = self.position
         on_gpu = self.device.type == "cuda"
         with closing(in_threads(self._batch, count(first.step), threads=4 if on_gpu else 1)) as batches:
             values: list[Tensor] = []
-            validated, clock, stopping = self._validations_due(), Clock(), False
+            validated, clock, stopping = self._validations_due(), self.clock, False
             while self._done() < 1 and not stopping:
-                step, batch = self.position.step, next(batches)
+                with clock.doing("waiting_for_data"):
+                    step, batch = self.position.step, next(batches)
                 rate = learning_rate(self.peak_rate, step, self._done())
                 values.append(self.stepper.step(batch, step, rate, self._slowed()))
                 self.position = replace(self.position, step=step + 1)
@@ -133,7 +135,7 @@ class _Run:
                     self._agree_on_weights()
                 if self._validations_due() > validated:
                     validated, saved = self._validations_due(), self.position
-                    self._validate_and_save(self.stepper.gradient_shares(batch, step) if self.validator else {})
+                    self._validate_and_save(batch)
                 elif stopping or self.position.seconds - saved.seconds >= MOST_SECONDS_UNSAVED:
                     saved = self.position
                     self._save({})
@@ -188,25 +190,30 @@ class _Run:
         return dict(zip(self.stepper.names, table.mean(0).tolist(), strict=True))
 
     def _report(self, values: list[Tensor], timed_samples: int, seconds: float) -> None:
-        metrics = self._means(values) | ({"samples_per_second": timed_samples / seconds} if timed_samples else {})
+        metrics = self._means(values)
+        if timed_samples:
+            metrics |= {"samples_per_second": timed_samples / seconds} | self.clock.shares()
         if self.stepper.share.rank == 0:
-            self.observer.report(Report(self.position.step, self._done(), metrics))
+            with self.clock.doing("logging"):
+                self.observer.report(Report(self.position.step, self._done(), metrics))
 
-    def _validate_and_save(self, gradient_shares: dict[str, float]) -> None:
+    def _validate_and_save(self, last_batch: Batch | None) -> None:
         if self.validator is None:
             return
-        tries = self.validator.tries(self.model)
-        score = self.validator.score(tries)
+        with self.clock.doing("validation"):
+            shares = self.stepper.gradient_shares(last_batch, self.position.step - 1) if last_batch else {}
+            tries = self.validator.tries(self.model)
+            score, grid = self.validator.score(tries), self.validator.grid(tries)
         metrics = {SCORE: score.value} | {f"validation/{name}": value for name, value in asdict(score).items()}
-        metrics |= {f"gradient_share/{name}": share for name, share in gradient_shares.items()}
-        self._save(metrics, self.validator.grid(tries))
+        self._save(metrics | {f"gradient_share/{name}": share for name, share in shares.items()}, grid)
 
     def _save(self, metrics: dict[str, float], grid: Pixels | None = None) -> None:
         if self.stepper.share.rank == 0:
             report = Report(self.position.step, self._done(), metrics, grid)
             position = replace(self.position, score=report.score, is_end=report.done == 1)
             save = partial(checkpoint.save, model=self.model, optimizer=self.stepper.optimizer, position=position)
-            self.observer.checkpoint(report, save)
+            with self.clock.doing("checkpoints"):
+                self.observer.checkpoint(report, save)
 
 
 def _first_model(settings: Settings, manifest: Manifest, init_from: str | None) -> Model:

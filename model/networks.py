@@ -27,8 +27,8 @@ class Networks(nn.Module, ABC):
     T_SI: nn.Module
 
     USUAL_STYLE: ClassVar[Style]
-    CAPTURABLE: ClassVar[bool]
-    """Whether a step's shapes can be kept independent of the data, as a CUDA graph needs."""
+    USUALLY_CAPTURED: ClassVar[bool]
+    """Whether a step on a GPU is a CUDA graph by default. That is so only where it has been seen to work."""
     ORTHOGONAL_UPDATES: ClassVar[bool]
     """Whether the generators' matrices learn by Muon rather than Adam."""
 

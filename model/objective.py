@@ -56,6 +56,8 @@ class Latents:
         self.z_is: Tensor = nets.T_IS(self.z_i)
         self.z_si: Tensor = nets.T_SI(self.z_s)
         self.z_isi: Tensor = nets.T_SI(self.z_is)
+        if "mocks" in batch:
+            _ = self.imagined  # two terms read it, and on a GPU each has a stream of its own
 
     @cached_property
     def imagined(self) -> Tensor:

@@ -36,14 +36,10 @@ class Optimizer:
         for group in self.adam.param_groups:
             group["lr"] = group["rate"] * learning_rate * slowed.get(group["network"], 1)
         self.adam.step()
-        if self.momenta and not self.halted:
-            for name, momentum in self.momenta.items():
-                _muon_step(
-                    self.parameters[name],
-                    momentum,
-                    learning_rate * slowed.get(network_of(name), 1),
-                    self.muon_precision,
-                )
+        for name, momentum in self.momenta.items():
+            weight, rate = self.parameters[name].detach(), learning_rate * slowed.get(network_of(name), 1)
+            direction = _muon_direction(self.parameters[name], momentum, self.muon_precision)
+            weight.sub_(direction.masked_fill_(self.halted.bool(), 0), alpha=rate)
 
     def state(self) -> dict[str, Tensor]:
         adam = {f"{n}/{key}": t for n, p in self.parameters.items() for key, t in self.adam.state.get(p, {}).items()}
@@ -74,7 +70,7 @@ def _matrices(nets: Networks) -> dict[str, Tensor]:
 
 
 @torch.no_grad()
-def _muon_step(weight: Tensor, momentum: Tensor, learning_rate: float, precision: torch.dtype) -> None:
+def _muon_direction(weight: Tensor, momentum: Tensor, precision: torch.dtype) -> Tensor:
     """Jordan et al., 2024, scaled to the size of Adam's updates as in Liu et al., 2025.
 
     `torch.optim.Muon` takes no convolutions, and works in bfloat16 also on processors that lack it.
@@ -82,8 +78,7 @@ def _muon_step(weight: Tensor, momentum: Tensor, learning_rate: float, precision
     assert weight.grad is not None
     momentum.lerp_(weight.grad, 1 - MUON_MOMENTUM)
     update = _orthogonalised(weight.grad.lerp(momentum, MUON_MOMENTUM).flatten(1).to(precision))
-    weight.mul_(1 - learning_rate * MUON_DECAY)
-    weight.add_(update.reshape(weight.shape), alpha=-learning_rate * 0.2 * max(update.shape) ** 0.5)
+    return (MUON_DECAY * weight).add_(update.reshape(weight.shape), alpha=0.2 * max(update.shape) ** 0.5)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

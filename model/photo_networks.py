@@ -39,7 +39,11 @@ class _InstanceNormRelu(nn.Module):
         self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
 
     def forward(self, features: Tensor) -> Tensor:
-        return _instance_norm_relu(features, self.weight, self.bias)
+        if not features.is_cpu:
+            return _instance_norm_relu(features, self.weight, self.bias)
+        # The batch norm of one sample is its instance norm, and the only CPU kernel that is fast with channels last.
+        alone = (F.batch_norm(sample, None, None, self.weight, self.bias, True) for sample in features.split(1))
+        return torch.cat([sample.relu_() for sample in alone])
 
 
 @fused

@@ -96,7 +96,11 @@ class Settings:
     workers: Workers | None = _setting(None, _WORKERS, "how many, or LEAST:MOST (default: one a GPU, or one a core)")
     cores: int | None = _setting(None, COUNT, "CPU cores for each worker (default: its share, up to 8)")
     device: str | None = _setting(None, _one_of("cpu", "cuda"), "cpu or cuda (default: cuda if the cluster has it)")
-    fast: str = _setting("on", _one_of("on", "off"), "off takes each step eagerly and in float32")
+    fast: str = _setting(
+        "on",
+        _one_of("on", "off", "experimental"),
+        "off takes each step eagerly and in float32; experimental also captures spatial on a GPU",
+    )
     alpha: float | None = _setting(None, _WEIGHT, "α, the weight of the KL in each VAE (default: by recipe)")
     lambda_: float | None = _setting(None, _WEIGHT, "λ, of the VAEs and the painted term (default: by recipe)")
     gamma: float | None = _setting(None, _WEIGHT, "γ, the weight of Cycle+ (default: by recipe)")

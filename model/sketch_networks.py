@@ -3,6 +3,7 @@
 Shapes: B sketches, T steps, H hidden units. Points are stroke-5: (B, T, 5).
 """
 
+import math
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from photo2strokes.model.mixture import Mixture, output_width
 from photo2strokes.model.sizes import VectorSize
 
 MAX_FEEDBACK_GRADIENT = 3.0
+READ_TOGETHER = 17  # sketches, on a CPU; fewer would leave its matrix products idle
 
 
 def lengths_of(points: Tensor) -> Tensor:
@@ -34,6 +36,14 @@ class SketchReader(nn.Module):
         self.head = nn.Linear(2 * size.reader, outputs)
 
     def forward(self, points: Tensor) -> Tensor:
+        if static_shapes() or not points.is_cpu:
+            return self._read(points)
+        # Sketches of like length are read together, as over half of a whole batch is padding.
+        shortest_first = lengths_of(points).argsort(stable=True)
+        groups = points[shortest_first].tensor_split(math.ceil(len(points) / READ_TOGETHER))
+        return torch.cat([self._read(group) for group in groups])[shortest_first.argsort()]
+
+    def _read(self, points: Tensor) -> Tensor:
         last_B = (lengths_of(points) - 1).clamp(min=0)
         steps = points.shape[1] if static_shapes() else int(last_B.max()) + 1
         onward_TB5 = points[:, :steps].transpose(0, 1)

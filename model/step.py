@@ -1,20 +1,23 @@
 """One update of the generators and the discriminators, in data parallel."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from functools import reduce
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
 from photo2strokes.data_shards.stream import Share
-from photo2strokes.model.accelerate import CapturedStep, bfloat16_on, has_bfloat16, static_shapes
+from photo2strokes.model.accelerate import CapturedStep, has_bfloat16, mode, static_shapes
 from photo2strokes.model.networks import Networks
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Latents, Objective
 from photo2strokes.model.optimizer import Optimizer, network_of
 
 MAX_GRADIENT_NORM = 1.0
+MOST_ROWS_ON_A_CPU = 50  # at a time; more take more memory, and are no faster
 
 Batch = Mapping[str, Tensor]
 
@@ -25,11 +28,15 @@ class Stepper:
     `DistributedDataParallel` would need a forward pass for each side, and cannot be captured in parts.
     """
 
-    def __init__(self, nets: Networks, objective: Objective, share: Share, seed: int, *, fast: bool) -> None:
-        """`fast` captures the step on a GPU where the networks allow it, and uses bfloat16 where it pays."""
+    def __init__(self, nets: Networks, objective: Objective, share: Share, seed: int, *, fast: str) -> None:
+        """`fast` is the setting of that name."""
         self.nets, self.objective, self.share, self.seed = nets, objective, share, seed
-        self.capture = fast and nets.CAPTURABLE and nets.device.type == "cuda"
-        self.bfloat16 = fast and not nets.CAPTURABLE and nets.device.type == "cpu" and has_bfloat16(nets.device)
+        on_cpu = nets.device.type == "cpu"
+        self.capture = not on_cpu and (fast == "experimental" or (fast == "on" and nets.USUALLY_CAPTURED))
+        self.bfloat16 = on_cpu and fast != "off" and has_bfloat16(nets.device)
+        count = math.ceil(share.size / MOST_ROWS_ON_A_CPU) if on_cpu else 1
+        self.parts = [Share(share.size, index, count).rows for index in range(count)]
+        """Of this worker's rows. Their gradients add up as those of workers do."""
         self.noise = Noise(share.batch, share.rows, nets.device)
         self.optimizer = Optimizer(nets, objective.trains, torch.bfloat16 if self.bfloat16 else torch.float32)
         self.sides: dict[str, list[nn.Parameter]] = {}
@@ -60,8 +67,7 @@ class Stepper:
             self._local_gradients = (
                 CapturedStep(self._gradients, batch, self.noise.generator) if self.capture else self._gradients
             )
-        self.noise.seed(self.seed, number)
-        flat = self._local_gradients(batch)
+        flat = reduce(Tensor.add_, (self._local_gradients(self._begin(part, batch, number)) for part in self.parts))
         if dist.is_initialized():
             dist.all_reduce(flat)
         sizes = [parameter.numel() for parameter in self.parameters]
@@ -72,8 +78,7 @@ class Stepper:
 
     def gradient_shares(self, batch: Batch, number: int) -> dict[str, float]:
         """For each `term/network`, the norm of that term's weighted gradient there, over the sum of all terms'."""
-        self.noise.seed(self.seed, number)
-        losses, norms = self._losses(batch), dict[str, dict[str, float]]()
+        losses, norms = self._losses(self._begin(self.parts[0], batch, number)), dict[str, dict[str, float]]()
         for term in self.objective.terms:
             reached = {n: p for n, p in self.optimizer.parameters.items() if network_of(n) in term.trains.split()}
             weighted = self.objective.weights.of(term.role) * losses[term.name]
@@ -89,13 +94,19 @@ class Stepper:
             for term, norm in by_term.items()
         }
 
+    def _begin(self, part: slice, batch: Batch, number: int) -> Batch:
+        """Returns the part's rows, and readies its noise."""
+        first = self.share.rows.start
+        self.noise.seed(self.seed, number).rows = slice(first + part.start, first + part.stop)
+        return {name: tensor[part] for name, tensor in batch.items()}
+
     def _losses(self, batch: Batch) -> dict[str, Tensor]:
         batch = {name: tensor.to(self.nets.device, non_blocking=True) for name, tensor in batch.items()}
-        with bfloat16_on("cpu") if self.bfloat16 else nullcontext():
+        with mode(bfloat16_on="cpu") if self.bfloat16 else nullcontext():
             return self.objective.losses(Latents(self.nets, batch, self.noise))
 
     def _gradients(self, batch: Batch) -> Tensor:
-        """This worker's gradients and then its losses in one vector, weighted by its share of the batch."""
+        """These rows' gradients and then their losses in one vector, weighted by their share of the global batch."""
         losses, gradients = self._losses(batch), {}
         self.names = [f"loss/{name}" for name in losses] + [f"gradient_norm/{side}" for side in self.sides]
         for side in sorted(self.sides):  # the discriminators first
@@ -105,4 +116,4 @@ class Stepper:
                 losses[side], self.sides[side], retain_graph=keep, materialize_grads=True
             )
         parts = [*(gradient for side in self.sides for gradient in gradients[side]), *losses.values()]
-        return torch.cat([part.detach().flatten() for part in parts]).mul_(self.share.size / self.share.batch)
+        return torch.cat([part.detach().flatten() for part in parts]).mul_(len(batch["sketches"]) / self.share.batch)

@@ -21,7 +21,7 @@ class VectorNetworks(Networks):
     G_S: SketchDecoder
 
     USUAL_STYLE = Style(temperature=0.1)
-    CAPTURABLE, ORTHOGONAL_UPDATES = True, False
+    USUALLY_CAPTURED, ORTHOGONAL_UPDATES = True, False
 
     def __init__(self, size: VectorSize, *, translators: bool = True) -> None:
         super().__init__()

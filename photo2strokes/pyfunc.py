@@ -17,7 +17,11 @@ class SketcherModel:
     def predict(self, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """For each file's bytes in `image`: an `svg`, and `strokes` as JSON lists of x, y points."""
         try:
-            sketches = [self.sketcher.draw(bytes(image), **(params or {})) for image in model_input["image"]]
+            sketches = []
+            for drawn in self.sketcher.draw_all(list(map(bytes, model_input["image"])), **(params or {})):
+                if isinstance(drawn, InputError):
+                    raise drawn
+                sketches.append(drawn)
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
         strokes = [json.dumps([s.astype(float).round(2).tolist() for s in sketch.strokes]) for sketch in sketches]

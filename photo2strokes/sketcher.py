@@ -1,17 +1,24 @@
 """The Python interface."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from PIL import Image
 
 from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.photo import Photo, PhotoSource, read_photo
+from photo2strokes.data_shards.processes import in_processes, usable_cores
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.distributed.model_source import model_folder
+from photo2strokes.model.accelerate import one_thread
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.settings import BUILTIN
+
+PHOTOS_A_PROCESS = 20  # fewer are drawn before it has started
 
 
 class Sketcher:
@@ -31,8 +38,7 @@ class Sketcher:
             loaded = Model.load(folder)
         if not loaded.config.draws:
             raise InputError(f"{model} learnt from sketches alone; train it on photos with --init first")
-        loaded.nets.to(device)
-        return cls(loaded)
+        return cls(loaded.only_for_drawing(device))
 
     def read(self, photo: PhotoSource | Photo) -> Photo:
         """Takes a path or URL, a file's bytes, a Pillow image or an RGB array."""
@@ -50,8 +56,25 @@ class Sketcher:
         """The strokes are in the photo's own pixels, so they overlay it. None stands for the model's default."""
         style = self.model.nets.USUAL_STYLE.but(detail=detail, tries=tries, temperature=temperature)
         photo = self.read(photo)
-        return photo.overlay(self.model.draw([photo.pixels], [seed], style)[0])
+        with one_thread():
+            return photo.overlay(self.model.draw([photo.pixels], [seed], style)[0])
+
+    def draw_all(self, photos: Sequence[PhotoSource], **how: Any) -> Iterator[Sketch | InputError]:
+        """What `draw` gives for each, in order, on all cores. A photo that cannot be read gives its error."""
+        cores = usable_cores()
+        processes = min(cores, len(photos) // PHOTOS_A_PROCESS) if self.model.nets.device.type == "cpu" else 1
+        # Never as a batch: rounding would then depend on the other photos, and could tip a choice.
+        return in_processes(partial(self._draw_if_read, how), in_threads(self._try_to_read, photos, cores), processes)
 
     def imagine(self, sketch: Sketch) -> Image.Image:
         """The photo that the model sees in a sketch."""
         return Image.fromarray(self.model.imagine([sketch])[0])
+
+    def _try_to_read(self, photo: PhotoSource) -> Photo | InputError:
+        try:
+            return self.read(photo)
+        except InputError as error:
+            return error
+
+    def _draw_if_read(self, how: dict[str, Any], photo: Photo | InputError) -> Sketch | InputError:
+        return photo if isinstance(photo, InputError) else self.draw(photo, **how)

@@ -1,7 +1,6 @@
 import contextlib
 import io
 import json
-import math
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -60,7 +59,7 @@ def new_networks(device=CPU, size="tiny", recipe="paper"):
     return Model.untrained(config, seed=0).nets.to(device)
 
 
-def new_stepper(share, device=CPU, fast=False, recipe="paper"):
+def new_stepper(share, device=CPU, fast="off", recipe="paper"):
     objective = RECIPES[recipe].objective(WEIGHTS, has_photos=True)
     return Stepper(new_networks(device, recipe=recipe), objective, share, seed=0, fast=fast)
 
@@ -92,10 +91,8 @@ def relative_error(ours, expected):
 
 def command(*arguments):
     """Runs the command line in this process."""
-    from photo2strokes.distributed import packing
     from photo2strokes.jobs.cli import main
 
-    packing.SECONDS_WITHOUT_RAY = math.inf  # this process must never start Ray, however slow the machine
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as stopped:
         main([str(argument) for argument in arguments])

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,19 @@ def test_a_drawing_depends_on_its_photo_and_seed_and_not_on_the_batch(trained, p
     assert alone.svg() not in (sketcher.draw(photos[3], seed=6).svg(), sketcher.draw(photos[4], seed=5).svg())
     for source in (photos[3].read_bytes(), Image.open(photos[3]), np.asarray(Image.open(photos[3]))):
         assert sketcher.draw(source, seed=5).svg() == alone.svg()
+
+
+def test_helper_processes_draw_what_one_process_does(photos, monkeypatch):
+    monkeypatch.setattr("photo2strokes.sketcher.usable_cores", lambda: 2)
+    sketcher, drawn_here, draw = Sketcher.load(device="cpu"), [], Sketcher.draw
+    expected = [sketcher.draw(photo, seed=2).svg() for photo in photos[:3]]
+    monkeypatch.setattr(Sketcher, "draw", lambda *given, **how: drawn_here.append(1) or draw(*given, **how))
+    with closing(sketcher.draw_all(photos[:3] * 10_000, seed=2)) as drawings:
+        for index, sketch in enumerate(drawings):
+            assert sketch.svg() == expected[index % 3]
+            if index > len(drawn_here) + 6:
+                return
+    pytest.fail("no helper drew")
 
 
 def test_the_command_draws_what_python_does(trained, photos, tmp_path):

@@ -13,7 +13,8 @@ from tests.helpers import CPU, batch_of, flat, new_networks, relative_error
 
 
 def test_the_reader_is_a_bidirectional_lstm_over_each_sketchs_own_points(data):
-    reader, points = new_networks().E_S, batch_of(data, 8)["sketches"]
+    reader, points = new_networks().E_S, batch_of(data, 2 * sketch_networks.READ_TOGETHER + 1)["sketches"]
+    points.requires_grad_()
     plain = nn.LSTM(5, 24, batch_first=True, bidirectional=True)
     plain.load_state_dict(
         reader.onward.state_dict() | {f"{k}_reverse": v for k, v in reader.backward.state_dict().items()}
@@ -21,7 +22,12 @@ def test_the_reader_is_a_bidirectional_lstm_over_each_sketchs_own_points(data):
     lengths = (points[..., 4] == 0).sum(1)
     assert len(lengths.unique()) > 1
     _, (states, _) = plain(pack_padded_sequence(points, lengths, batch_first=True, enforce_sorted=False))
-    torch.testing.assert_close(reader(points), reader.head(torch.cat(tuple(states), -1)))
+    ours, expected = reader(points), reader.head(torch.cat(tuple(states), -1))
+    torch.testing.assert_close(ours, expected)
+    found = torch.autograd.grad(ours.sin().sum(), [points, *reader.onward.parameters(), *reader.backward.parameters()])
+    torch.testing.assert_close(
+        found, torch.autograd.grad(expected.sin().sum(), [points, *plain.parameters()]), atol=1e-4, rtol=1e-4
+    )
 
 
 def test_a_sketch_ends_at_its_first_finished_point():

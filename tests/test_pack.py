@@ -213,14 +213,23 @@ def test_packing_on_ray_gives_the_same_set_and_names_the_same_bad_file(raw_files
     assert run.facts | {"url": ""} == expected | {"url": ""}
 
 
-@pytest.mark.parametrize(("cores_used", "expected"), [(1, [1, 2, 3, -4, -5]), (3.5, [1, 2, 3, 4, 5])])
-def test_work_that_lasts_moves_to_ray_if_cores_are_idle_and_no_chunk_is_lost(cores_used, expected, monkeypatch):
+@pytest.mark.parametrize(
+    ("workers", "place", "address", "expected"),
+    [
+        (None, "photos", "auto", [1, 20, 30, 40, 50]),
+        (None, "s3://photos", "", [1, 20, 30, 40, 50]),
+        (None, "s3://photos", "auto", [1, 2, 3, -4, -5]),
+        (1, "s3://photos", "auto", [1, 20, 30, 40, 50]),
+        (2, "photos", "", [-1, -2, -3, -4, -5]),
+    ],
+)
+def test_work_that_lasts_moves_to_processes_or_ray_and_no_chunk_is_lost(workers, place, address, expected, monkeypatch):
     now = [0]
-    monkeypatch.setattr(os, "cpu_count", lambda: 4)
-    monkeypatch.setattr(packing, "SECONDS_WITHOUT_RAY", 10)
-    clocks = SimpleNamespace(monotonic=lambda: now[0], process_time=lambda: cores_used * now[0])
-    monkeypatch.setattr(packing, "time", clocks)
-    packers = packing.Packers(None, [])
+    monkeypatch.setenv("RAY_ADDRESS", address)
+    monkeypatch.setattr(packing, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(packing.storage, "expect", lambda url: None)
+    monkeypatch.setattr(packing, "in_processes", lambda function, chunks, _: (10 * function(c) for c in chunks))
+    packers = packing.Packers(workers, [place])
     monkeypatch.setattr(packers, "_on_ray", lambda function, chunks: (-function(chunk) for chunk in chunks))
 
     def chunks():

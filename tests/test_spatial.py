@@ -9,7 +9,7 @@ from photo2strokes.data_shards import raster, stroke5
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.spatial import choice, decoder
-from photo2strokes.model.spatial.pen import DRAW, END, JUMP, Path, render, segment_ink
+from photo2strokes.model.spatial.pen import DRAW, END, JUMP, Path, centres, render, segment_ink
 from tests.helpers import batch_of, new_networks
 
 SQUARE = [(0.2, 0.2), (0.8, 0.2), (0.8, 0.8), (0.2, 0.8), (0.2, 0.2)]
@@ -25,7 +25,8 @@ def path_of(*sketches, steps=12):
 
 
 @pytest.fixture
-def pen(device):
+def pen(device, monkeypatch):
+    monkeypatch.setattr(decoder, "ROUND_STEPS", 1)
     network = new_networks(device, recipe="spatial").G_S
     torch.manual_seed(0)
     return network, network.scene(torch.randn(3, 8, 16, 16).to(device))
@@ -61,7 +62,9 @@ def test_a_segments_ink_falls_off_with_the_distance_to_it():
     cells = (torch.cartesian_prod(torch.arange(16), torch.arange(16)).flip(1) + 0.5) / 16
     distance = torch.cdist(cells, torch.lerp(start, end, torch.linspace(0, 1, 2000)[:, None])).amin(1)
     expected = (1 - (16 * distance / 1.25) ** 2).relu()
-    torch.testing.assert_close(segment_ink(start, end, 16).flatten(), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        segment_ink(start[None], end[None], centres(16, start.device)).flatten(), expected, atol=1e-3, rtol=0
+    )
 
 
 def test_eq_2_is_the_likelihood_of_actions_cells_and_offsets_by_n_max(pen, device):
@@ -102,7 +105,7 @@ def test_the_drawing_loop_sees_what_teacher_forcing_on_its_drawing_does(pen, dev
     path = network.draw(scene, noise, 1.0, eagerness_to_end=-1)
     real = path.real_steps()
     assert len(set(real.sum(1).tolist())) > 1 and (path.actions[:, 2:] == JUMP).any()
-    while_drawing = torch.stack(seen, 1)[real[:, : len(seen)]]
+    while_drawing = torch.cat(seen)[real.T.nonzero()[:, 1].argsort(stable=True)]  # pens that have ended drop out
     torch.testing.assert_close(hidden(scene, network.pens(scene, path)), while_drawing, atol=1e-4, rtol=0)
     steered = network.steered(scene, path)
     assert torch.equal(steered.positions, path.positions) and steered.positions.requires_grad
@@ -115,8 +118,10 @@ def test_a_pen_that_wants_to_stop_still_draws_a_line(pen, device):
 
 
 def test_choices_follow_their_logits():
-    chosen = decoder._choose(torch.tensor([0.2, 0.0, 0.5, 0.3]).log().expand(1000, -1), torch.arange(0.5, 1000) / 1000)
+    dice = torch.arange(0.5, 1000)[:, None] / 1000
+    chosen = decoder._choose(torch.tensor([0.2, 0.0, 0.5, 0.3]).log().expand(1000, -1), dice)
     assert chosen.bincount().tolist() == [200, 0, 500, 300]
+    assert decoder._choose(torch.tensor([[0.0, 1, 0]] * 2).log(), torch.tensor([[0], [1 - 2**-24]])).tolist() == [1, 1]
 
 
 def strokes_of(sketch):

@@ -4,17 +4,17 @@ It reads the features under it, its own ink, and the lines left to draw. All but
 The ink is its memory, so it needs no recurrence and all steps of a known sketch are scored at once.
 
 Shapes: B sketches, T steps, G cells a side, C features, H hidden units. N counts the steps of a batch
-that are not padding, sketch after sketch; the work is done for those alone.
+that are worked out, sketch after sketch: those that are not padding and a few more, or all if shapes must be static.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from photo2strokes.data_shards.stroke5 import ORIGIN
-from photo2strokes.model.accelerate import reduced_precision
+from photo2strokes.model.accelerate import fused, reduced_precision, static_shapes
 from photo2strokes.model.sizes import GridSize
 from photo2strokes.model.spatial.layers import Hourglass
 from photo2strokes.model.spatial.pen import DRAW, END, JUMP, Path, before, centres, render, segment_ink
@@ -26,6 +26,8 @@ MIXTURES = 3
 JITTER = 0.003  # of the pen in training, so that it learns to recover from its own slips
 LINES_WEIGHT = 4.0
 OFFSET_TEMPERATURE = 0.5  # times the cells'. Actions are drawn at 1: a colder pen that is unsure never lifts
+ROUND_STEPS = 32  # N is a multiple of it, as oneDNN compiles and keeps a kernel for every shape that it meets
+START = END + 1  # stands for the action before the first
 NOISE_A_STEP = 4  # for the action, the cell, and x and y within it
 
 
@@ -34,13 +36,15 @@ class Scene(NamedTuple):
 
     features: Tensor
     """(B, G², C)"""
+    keys: Tensor
+    """(B, C, G²): the same, as the pen aims at them."""
     lines: Tensor
     """(B, 2 G, 2 G): the logit of a line in each quarter of a cell."""
     summary: Tensor
     """(B, H)"""
 
     def lines_by_cell(self) -> Tensor:
-        return F.max_pool2d(self.lines, 2).sigmoid()
+        return F.max_pool2d(self.lines, 2).sigmoid().flatten(1)
 
 
 class Pens(NamedTuple):
@@ -50,20 +54,38 @@ class Pens(NamedTuple):
     """How many of them each scene has."""
     scene: Tensor
     step: Tensor
-    trail: Tensor
-    """(N, 1 + HISTORY, 3): x, y and whether it drew its way there, from the present backwards."""
+    here: Tensor
+    earlier: Tensor
+    """(N, HISTORY, 2): where it was, from the last position backwards."""
+    drew: Tensor
+    """(N, 1 + HISTORY): whether it drew its way here, and to each of those."""
     stroke_start: Tensor
     ink: Tensor
-    """(N, G, G)"""
+    """(N, G²)"""
     left: Tensor
-    """(N, G, G): the lines that have no ink yet."""
+    """(N, G²): the lines that have no ink yet."""
 
-    @property
-    def here(self) -> Tensor:
-        return self.trail[:, 0, :2]
+    @classmethod
+    def at_the_origin(cls, counts: list[int], scene: Tensor, lines: Tensor) -> Self:
+        here, earlier, start = (lines.new_full((len(lines), *shape), ORIGIN) for shape in ([2], [HISTORY, 2], [2]))
+        drew, ink = lines.new_zeros(len(lines), 1 + HISTORY), torch.zeros_like(lines)
+        return cls(counts, scene, torch.zeros_like(scene), here, earlier, drew, start, ink, lines.clone())
+
+    def only(self, rows: Tensor) -> "Pens":
+        scene, *others = (values.index_select(0, rows) for values in self[1:])
+        return Pens(scene.bincount(minlength=len(self.counts)).tolist(), scene, *others)
 
 
 class PointingDecoder(nn.Module):
+    """The drawing loop's time goes on the number of its operations, not on their size, so they are kept few."""
+
+    centres: Tensor
+    """(G)"""
+    cell_centres: Tensor
+    """(G², 2)"""
+    around: Tensor
+    """(G², PATCH²): the cells about each cell."""
+
     def __init__(self, size: GridSize) -> None:
         super().__init__()
         self.side, self.width, hidden = size.grid, size.width, size.decoder
@@ -80,104 +102,136 @@ class PointingDecoder(nn.Module):
         self.aim = nn.Linear(hidden, size.width + 2 + 5 * MIXTURES)
         self.refine = nn.Linear(hidden + size.width + 6, hidden // 2)
         self.offset = nn.Linear(hidden // 2, 4)
+        axis, cells = centres(self.side, torch.device("cpu")), torch.arange(self.side**2).view(1, self.side, -1)
+        patches = F.pad(cells, [PATCH // 2] * 4, "replicate").unfold(1, PATCH, 1).unfold(2, PATCH, 1)
+        self.register_buffer("centres", axis, persistent=False)
+        self.register_buffer("cell_centres", torch.cartesian_prod(axis, axis).flip(1), persistent=False)
+        self.register_buffer("around", patches.reshape(-1, PATCH**2), persistent=False)
 
     def scene(self, latents: Tensor) -> Scene:
         with reduced_precision():
             surveyed = self.survey(latents)
         features, lines = surveyed.float().split([self.width, 4], 1)
         summary = self.summarise(F.avg_pool2d(features, self.side // 4).flatten(1))
-        return Scene(features.flatten(2).mT + self.places, F.pixel_shuffle(lines, 2)[:, 0] - 2, summary)
+        features = features.flatten(2).mT + self.places
+        return Scene(features, features.mT, F.pixel_shuffle(lines, 2)[:, 0] - 2, summary)
 
     def loss(self, scene: Scene, path: Path, slips: Tensor) -> Tensor:
         """Eq. 2, teacher-forced: −log p(action) p(cell) p(offset) over the sketch's steps, by N_max.
 
         The scene's lines are taught the finished ink. `slips` is (B, T, 2) and normal.
         """
-        real_BT = path.real_steps()
         pens = self.pens(scene, Path(path.positions + JITTER * slips, path.actions))
-        hidden, there, action = self.hidden(scene, pens), path.positions[real_BT], path.actions[real_BT]
+        there, action, is_real = (values[pens.scene, pens.step] for values in (*path, path.real_steps()))
+        hidden = self.hidden(scene, pens)
         plan, cell = self.planned(hidden, action), self.cell_of(there)
         mean, log_scale = self.within(scene, pens, plan, cell)
         miss = (there - mean) * self.side / log_scale.exp()
         for_offset = (log_scale + miss + 2 * F.softplus(-miss)).sum(1)  # of a logistic distribution
         for_cell = F.cross_entropy(self.cell_logits(scene, pens, plan), cell, reduction="none")
         for_action = F.cross_entropy(self.action(hidden), action, reduction="none")
-        likelihood = (for_action + (for_cell + for_offset) * (action != END)).sum() / path.actions.numel()
+        likelihood = (for_action * is_real + (for_cell + for_offset) * (action != END)).sum() / path.actions.numel()
         finished_ink = render(path, 2 * self.side)[:, 0]
         return likelihood + LINES_WEIGHT * F.binary_cross_entropy_with_logits(scene.lines, finished_ink)
 
-    @torch.no_grad()
     def draw(self, scene: Scene, noise: Tensor, temperature: float, eagerness_to_end: float = 0.0) -> Path:
         """Fed its own points. `noise` is (B, tries, T, NOISE_A_STEP) and uniform; the path has B × tries rows."""
-        counts, noise = [noise.shape[1]] * len(noise), noise.flatten(0, 1)
-        index = torch.arange(len(counts), device=noise.device).repeat_interleave(counts[0])
-        lines, end_bias = scene.lines_by_cell()[index], noise.new_tensor([0, 0, eagerness_to_end])
-        trail = noise.new_tensor([ORIGIN, ORIGIN, 0]).expand(len(noise), 1 + HISTORY, 3)
-        pens = Pens(counts, index, torch.zeros_like(index), trail, trail[:, 0, :2], torch.zeros_like(lines), lines)
-        path = Path(noise.new_full((*noise.shape[:2], 2), ORIGIN), index.new_full(noise.shape[:2], END))
-        action = torch.full_like(index, JUMP)
-        for step, dice in enumerate(noise.unbind(1)):
-            hidden = self.hidden(scene, pens)
-            if step:  # a jump is always followed by a line, so no drawing is blank
-                chosen = _choose(self.action(hidden) + end_bias, dice[:, 0])
-                action = torch.where(action == DRAW, chosen, torch.where(action == JUMP, DRAW, END))
-                if (action == END).all():
-                    break
-            plan = self.planned(hidden, action)
-            cell = _choose(self.cell_logits(scene, pens, plan) / temperature, dice[:, 1])
-            mean, log_scale = self.within(scene, pens, plan, cell)
-            there = mean + OFFSET_TEMPERATURE * temperature / self.side * log_scale.exp() * dice[:, 2:].logit(1e-3)
-            path.positions[:, step], path.actions[:, step] = there, action
-            drew = (action == DRAW)[:, None]
-            ink = pens.ink.addcmul(segment_ink(pens.here, there, self.side), drew[..., None].float()).clamp_(max=1)
-            trail = torch.cat([torch.cat([there, drew], 1)[:, None], pens.trail[:, :-1]], 1)
-            start = torch.where(drew, pens.stroke_start, there)
-            pens = Pens(counts, index, pens.step + 1, trail, start, ink, lines * (1 - ink))
+        scenes, tries, steps, _ = noise.shape
+        path = Path(
+            noise.new_full((scenes * tries, steps, 2), ORIGIN), noise.new_full((scenes * tries, steps), END).long()
+        )
+        with torch.inference_mode():
+            row = torch.arange(scenes * tries, device=noise.device)
+            scene, lines = scene._replace(keys=scene.keys.contiguous()), scene.lines_by_cell()[row // tries]
+            pens, action = Pens.at_the_origin([tries] * scenes, row // tries, lines), torch.full_like(row, START)
+            rules, taken = _rules(eagerness_to_end, noise.device), []
+            for dice in torch.cat([noise[..., :2], noise[..., 2:].logit(1e-3)], -1).flatten(0, 1).unbind(1):
+                bias, dice = rules.index_select(0, action), dice.index_select(0, row)
+                pens, action = self._advance(scene, pens, lines, bias, dice, temperature)
+                taken.append((row, pens.step, pens.here, action))
+                if not static_shapes() and int(action.max()) == END:
+                    if not len(going := (action != END).nonzero().flatten()):
+                        break
+                    pens, row, action, lines = pens.only(going), row[going], action[going], lines[going]
+            row, steps_done, positions, actions = map(torch.cat, zip(*taken, strict=True))
+            path.positions[row, steps_done - 1], path.actions[row, steps_done - 1] = positions, actions
         return path
+
+    @fused
+    def _advance(
+        self, scene: Scene, pens: Pens, lines: Tensor, action_bias: Tensor, dice: Tensor, temperature: float
+    ) -> tuple[Pens, Tensor]:
+        """The pens after one step, and what each did."""
+        hidden, (action_die, cell_die, slip) = self.hidden(scene, pens), dice.split_with_sizes([1, 1, 2], 1)
+        action = _choose(self.action(hidden) + action_bias, action_die)
+        plan = self.planned(hidden, action)
+        cell = _choose(self.cell_logits(scene, pens, plan).div_(temperature), cell_die)
+        mean, log_scale = self.within(scene, pens, plan, cell)
+        there = mean.addcmul(log_scale.exp(), slip, value=OFFSET_TEMPERATURE * temperature / self.side)
+        drew = (action == DRAW).unsqueeze(1)
+        ink = pens.ink.addcmul(segment_ink(pens.here, there, self.centres).flatten(1), drew.float()).clamp_(max=1)
+        return Pens(
+            pens.counts,
+            pens.scene,
+            pens.step + 1,
+            here=there,
+            earlier=torch.cat([pens.here.unsqueeze(1), pens.earlier.narrow(1, 0, HISTORY - 1)], 1),
+            drew=torch.cat([drew, pens.drew.narrow(1, 0, HISTORY)], 1),
+            stroke_start=torch.where(drew, pens.stroke_start, there),
+            ink=ink,
+            left=lines.addcmul(lines, ink, value=-1),
+        ), action
 
     def steered(self, scene: Scene, path: Path) -> Path:
         """A path that `draw` gave, now with each position's gradient through its offset. Cells stay as chosen."""
-        real_BT, pens = path.real_steps(), self.pens(scene, path)
-        plan = self.planned(self.hidden(scene, pens), path.actions[real_BT])
-        mean, _ = self.within(scene, pens, plan, self.cell_of(path.positions[real_BT]))
-        return Path(path.positions.index_put((real_BT,), mean - mean.detach(), accumulate=True), path.actions)
+        pens = self.pens(scene, path)
+        there, action = (values[pens.scene, pens.step] for values in path)
+        mean, _ = self.within(scene, pens, self.planned(self.hidden(scene, pens), action), self.cell_of(there))
+        return Path(path.positions.index_put((pens.scene, pens.step), there + (mean - mean.detach())), path.actions)
 
     @torch.no_grad()
     def pens(self, scene: Scene, path: Path) -> Pens:
         """The pen before each step of a known path."""
-        real_BT = path.real_steps()
-        (index, step), counts = real_BT.nonzero().unbind(1), real_BT.sum(1).tolist()
-        here, drew = before(path.positions, ORIGIN)[real_BT], before(path.actions, JUMP)[real_BT] == DRAW
+        sketches, steps = path.actions.shape
+        if static_shapes():
+            row = torch.arange(sketches * steps, device=path.actions.device)
+            index, step, counts = row // steps, row % steps, [steps] * sketches
+        else:
+            real_BT = path.real_steps()
+            worked_BT = real_BT | ((~real_BT).flatten().cumsum(0).view_as(real_BT) <= -real_BT.sum() % ROUND_STEPS)
+            (index, step), counts = worked_BT.nonzero().unbind(1), worked_BT.sum(1).tolist()
+        here, drew = before(path.positions, ORIGIN)[index, step], before(path.actions, JUMP)[index, step] == DRAW
         row, back = (torch.arange(count, device=step.device) for count in (len(step), 1 + HISTORY))
-        trail = torch.cat([here, drew[:, None]], 1)[row[:, None] - back.minimum(step[:, None])]
-        fresh = segment_ink(trail[:, 1, :2], here, self.side).mul_(drew[:, None, None])
+        trail = row[:, None] - back.minimum(step[:, None])
+        earlier, stroke_start = here[trail[:, 1:]], here[torch.where(drew, 0, row).cummax(0).values]
+        fresh = segment_ink(earlier[:, 0], here, self.centres).flatten(1)
         so_far = fresh.new_ones(max(counts), max(counts)).tril()  # as a product, a running sum is several times faster
-        ink = torch.cat([so_far[: len(part), : len(part)] @ part for part in fresh.flatten(1).split(counts)])
-        ink = ink.clamp_(max=1).view_as(fresh)
-        stroke_start = here[torch.where(drew, 0, row).cummax(0).values]
-        return Pens(counts, index, step, trail, stroke_start, ink, scene.lines_by_cell()[index] * (1 - ink))
+        by_scene = zip(fresh.split(counts), drew.split(counts), strict=True)
+        ink = torch.cat([so_far[: len(part), : len(part)] * inked @ part for part, inked in by_scene]).clamp_(max=1)
+        left = scene.lines_by_cell().index_select(0, index)
+        left.addcmul_(left, ink, value=-1)
+        return Pens(counts, index, step, here, earlier, drew[trail].float(), stroke_start, ink, left)
 
     def hidden(self, scene: Scene, pens: Pens) -> Tensor:
         """(N, H): what the pen makes of where it is."""
-        cell, reach = self.cell_of(pens.here), torch.arange(PATCH, device=pens.step.device) - PATCH // 2
-        x, y = ((at[:, None] + reach).clamp(0, self.side - 1) for at in (cell % self.side, cell // self.side))
-        around = (y[:, :, None] * self.side + x[:, None]).flatten(1)
-        overview = F.avg_pool2d(pens.left, self.side // OVERVIEW).flatten(1)
-        moves = pens.here[:, None] - pens.trail[:, 1:, :2]
+        cell = self.cell_of(pens.here)
+        around = self.around.index_select(0, cell)
+        overview = F.avg_pool2d(pens.left.view(-1, self.side, self.side), self.side // OVERVIEW).flatten(1)
+        moves = pens.here.unsqueeze(1) - pens.earlier
         seen = [  # each scaled to about ±1
             2 * pens.here - 1,
-            (pens.here * self.side).frac() - 0.5,
-            (8 * moves).tanh().flatten(1),
-            F.normalize(moves, dim=2, eps=0.01).flatten(1),
-            pens.trail[..., 2],
-            (8 * (pens.stroke_start - pens.here)).tanh(),
-            pens.step[:, None] / 40 - 1,
-            8 * pens.ink.mean((1, 2))[:, None] - 1,
-            10 * overview.mean(1, keepdim=True),
+            (pens.here * self.side).frac_() - 0.5,
+            (8 * moves).tanh_().flatten(1),
+            (moves / torch.linalg.vector_norm(moves, dim=2, keepdim=True).clamp_(min=0.01)).flatten(1),
+            pens.drew,
+            (8 * (pens.stroke_start - pens.here)).tanh_(),
+            pens.step.unsqueeze(1) / 40 - 1,
+            8 / self.side**2 * pens.ink.sum(1, keepdim=True) - 1,
+            10 / OVERVIEW**2 * overview.sum(1, keepdim=True),
             3 * overview.amax(1, keepdim=True),
             2 * overview,
-            pens.ink.flatten(1).gather(1, around),
-            pens.left.flatten(1).gather(1, around),
+            pens.ink.gather(1, around),
+            pens.left.gather(1, around),
             self._features(scene, pens, cell),
         ]
         with reduced_precision():
@@ -188,45 +242,59 @@ class PointingDecoder(nn.Module):
 
     def planned(self, hidden: Tensor, action: Tensor) -> Tensor:
         with reduced_precision():
-            return F.silu(self.plan(hidden) + self.told(action))
+            return F.silu(self.plan(hidden) + self.told.weight.index_select(0, action))
 
     def cell_logits(self, scene: Scene, pens: Pens, plan: Tensor) -> Tensor:
         """(N, G²). A cell scores by its features, its ink, its line, and its place from the pen."""
-        query, for_ink, for_left, nearness = self.aim(plan).split([self.width, 1, 1, 5 * MIXTURES], 1)
-        by_scene = zip(query.split(pens.counts), scene.features.unbind(), strict=True)
-        logits = torch.cat([queries @ features.T for queries, features in by_scene])
-        logits = logits.addcmul(4 * for_ink, pens.ink.flatten(1)).addcmul(4 * for_left, pens.left.flatten(1))
-        return logits + self._log_prior(pens.here, nearness)
+        query, for_ink, for_left, *nearness = self.aim(plan).split_with_sizes(
+            [self.width, 1, 1, MIXTURES, 2 * MIXTURES, 2 * MIXTURES], 1
+        )
+        if min(pens.counts) == max(pens.counts):
+            logits = query.view(len(pens.counts), -1, self.width).bmm(scene.keys).flatten(0, 1)
+        else:
+            by_scene = zip(pens.counts, query.split(pens.counts), scene.keys.unbind(), strict=True)
+            logits = torch.cat([queries @ keys for count, queries, keys in by_scene if count])
+        logits = logits + _log_prior(pens.here, self.centres, *nearness)
+        return logits.addcmul_(for_ink, pens.ink, value=4).addcmul_(for_left, pens.left, value=4)
 
     def within(self, scene: Scene, pens: Pens, plan: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         """The mean position, and the log of its scale in cells."""
-        centre = (torch.stack([cell % self.side, cell // self.side], 1) + 0.5) / self.side
+        centre = self.cell_centres.index_select(0, cell)
         move = centre - pens.here
-        where = [3 * move, (16 * move).tanh(), (16 * (pens.stroke_start - centre)).tanh()]
+        where = [3 * move, torch.cat([move, pens.stroke_start - centre], 1).mul_(16).tanh_()]
         with reduced_precision():
             refined = F.silu(self.refine(torch.cat([plan, self._features(scene, pens, cell), *where], 1)))
-        offset, log_scale = self.offset(refined.float()).chunk(2, 1)
-        return centre + offset / self.side, (log_scale - 2).clamp(min=-4)
+        offset, log_scale = self.offset(refined.float()).split_with_sizes([2, 2], 1)
+        return centre.add(offset, alpha=1 / self.side), (log_scale - 2).clamp(min=-4)
 
     def cell_of(self, positions: Tensor) -> Tensor:
-        x, y = (positions * self.side).long().clamp(0, self.side - 1).unbind(-1)
-        return y * self.side + x
-
-    def _log_prior(self, here: Tensor, parameters: Tensor) -> Tensor:
-        """A mixture of upright Gaussians about the pen, over the cells."""
-        weights, shifts, widths = parameters.split([MIXTURES, 2 * MIXTURES, 2 * MIXTURES], 1)
-        means = here[:, None, :, None] + 0.3 * shifts.unflatten(1, (-1, 2, 1))
-        sigmas = 0.015 + 0.15 * F.softplus(widths).unflatten(1, (-1, 2, 1))
-        exponents = -0.5 * ((centres(self.side, here.device) - means) / sigmas).square()
-        across, down = exponents.clamp(min=-20).softmax(-1).unbind(2)  # the floor avoids slow denormal numbers
-        prior: Tensor = (weights.softmax(1)[..., None] * down).mT @ across
-        return (prior.flatten(1) + 1e-7).log()
+        x, y = (positions * self.side).long().clamp_(0, self.side - 1).unbind(-1)
+        return x.add(y, alpha=self.side)
 
     def _features(self, scene: Scene, pens: Pens, cell: Tensor) -> Tensor:
-        return scene.features.flatten(0, 1).index_select(0, pens.scene * self.side**2 + cell)
+        return scene.features.flatten(0, 1).index_select(0, cell.add(pens.scene, alpha=self.side**2))
 
 
-def _choose(logits: Tensor, uniform: Tensor) -> Tensor:
-    cumulative = logits.softmax(1).cumsum(1)
-    chosen = torch.searchsorted(cumulative, uniform[:, None] * cumulative[:, -1:])[:, 0]
-    return chosen.clamp(max=logits.shape[1] - 1)  # NaN must reach the loss, where it is reported
+@fused
+def _log_prior(here: Tensor, centres: Tensor, weights: Tensor, shifts: Tensor, widths: Tensor) -> Tensor:
+    """A mixture of upright Gaussians about the pen, over the cells. Each σ is 0.15 · (0.1 + softplus(width))."""
+    means = here.view(-1, 1, 2, 1).add(shifts.view(-1, MIXTURES, 2, 1), alpha=0.3)
+    away = (centres - means) / (F.softplus(widths) + 0.1).view(-1, MIXTURES, 2, 1)
+    exponents = (away * away).mul_(-0.5 / 0.15**2)
+    across, down = exponents.clamp(min=-20).softmax(-1).unbind(2)  # the floor avoids slow denormal numbers
+    return (weights.softmax(1).unsqueeze(2) * down).mT.bmm(across).add_(1e-7).log().flatten(1)
+
+
+def _rules(eagerness_to_end: float, device: torch.device) -> Tensor:
+    """For each last action, a bias on the logits of the next. A jump is followed by a line, so no drawing is blank."""
+    rules = torch.full((START + 1, 3), -torch.inf, device=device)
+    for last, following in ((START, JUMP), (JUMP, DRAW), (DRAW, DRAW), (DRAW, JUMP), (END, END)):
+        rules[last, following].zero_()
+    rules[DRAW, END].fill_(eagerness_to_end)
+    return rules
+
+
+def _choose(logits: Tensor, uniform_N1: Tensor) -> Tensor:
+    cumulative = logits.softmax(1).cumsum_(1)
+    chosen = torch.searchsorted(cumulative, uniform_N1 * cumulative.narrow(1, -1, 1), right=True).flatten()
+    return chosen.clamp_(max=logits.shape[1] - 1)  # NaN must reach the loss, where it is reported

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from photo2strokes.data_shards import cues, hand, stroke5
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.model.accelerate import bfloat16_on, reduced_precision
+from photo2strokes.model.accelerate import mode, reduced_precision
 from photo2strokes.model.networks import Networks
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.sizes import GridSize
@@ -31,7 +31,7 @@ class GridNetworks(Networks):
     G_S: PointingDecoder
 
     USUAL_STYLE = Style(tries=16, temperature=0.8)
-    CAPTURABLE, ORTHOGONAL_UPDATES = False, True
+    USUALLY_CAPTURED, ORTHOGONAL_UPDATES = False, True
 
     def __init__(self, size: GridSize) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class GridNetworks(Networks):
 
     def fakes(self, latents: Tensor, noise: Tensor) -> Tensor:
         scene = self.G_S.scene(latents)
-        with bfloat16_on(None):  # for so few rows, converting the weights costs more than it saves
+        with mode(bfloat16_on=None):  # for so few rows, converting the weights costs more than it saves
             path = self.G_S.draw(scene, noise, FAKES_TEMPERATURE)
         return self.G_S.steered(scene, path).stroke5()
 

@@ -1,6 +1,7 @@
 """Sketches as absolute pen positions, and as ink on a grid.
 
-Shapes: B sketches, T steps, K places along a sketch. Positions are x, y in the unit square.
+Shapes: B sketches, T steps, K places along a sketch, N segments, G cells a side.
+Positions are x, y in the unit square.
 """
 
 from typing import NamedTuple, Self
@@ -10,9 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from photo2strokes.data_shards.stroke5 import DOWN, FINISHED, LIFTED, OFFSET_SCALE, ORIGIN
+from photo2strokes.model.accelerate import fused
 
 DRAW, JUMP, END = 0, 1, 2
 PLACES = 512  # at which `render` puts the pen down; enough for an unbroken line of eight pages' length
+PEN_RADIUS = 1.5  # pixels
 
 
 class Path(NamedTuple):
@@ -66,18 +69,29 @@ def render(path: Path, side: int) -> Tensor:
         step_BK = torch.searchsorted(ends_BT, along_BK).clamp(max=positions.shape[1] - 1)
         share_BK = 1 - (ends_BT.gather(1, step_BK) - along_BK) / lengths_BT.gather(1, step_BK).clamp(min=1e-6)
     start_BK2, move_BK2 = torch.cat([starts, moves], -1).take_along_dim(step_BK[..., None], 1).chunk(2, -1)
-    away = ((start_BK2 + share_BK[..., None] * move_BK2)[..., None] - centres(side, positions.device)) * side
-    across, down = (1 - away.square() / 2.25).relu().square().unbind(2)
-    density: Tensor = down.mT @ across * (ends_BT[:, -1, None, None] * side / PLACES)
+    dabs_BK2 = start_BK2 + share_BK[..., None] * move_BK2
+    density = _dabbed(dabs_BK2, side) * (ends_BT[:, -1, None, None] * side / PLACES)
     return density.tanh()[:, None]
 
 
-def segment_ink(starts: Tensor, ends: Tensor, side: int) -> Tensor:
-    """(..., side, side): 1 on the segment, falling to 0 at a cell and a quarter from it."""
-    grid, reach = centres(side, starts.device), side / 1.25
-    move_x, move_y = (reach * (ends - starts))[..., None, None].unbind(-3)
-    x, y = reach * (grid - starts[..., :1])[..., None, :], reach * (grid - starts[..., 1:])[..., None]
-    inverse = 1 / (move_x.square() + move_y.square() + 1e-6)
-    share = (x * (move_x * inverse) + y * (move_y * inverse)).clamp_(0, 1)
-    aside_x, aside_y = torch.addcmul(x, share, move_x, value=-1), torch.addcmul(y, share, move_y, value=-1)
-    return aside_x.square_().addcmul_(aside_y, aside_y).neg_().add_(1).relu_()
+@fused
+def _dabbed(dabs_BK2: Tensor, side: int) -> Tensor:
+    radii = side / PEN_RADIUS  # a page
+    away = (radii * dabs_BK2)[..., None] - radii * centres(side, dabs_BK2.device)
+    across, down = torch.addcmul(away.new_ones(()), away, away, value=-1).relu_().square().unbind(2)
+    density: Tensor = down.mT @ across
+    return density
+
+
+@fused
+def segment_ink(starts: Tensor, ends: Tensor, centres: Tensor) -> Tensor:
+    """(N, G, G): 1 on the segment, falling to 0 at a cell and a quarter from it. `centres` are the cells'."""
+    sharpness = (len(centres) / 1.25) ** 2
+    starts_N21, move_N21 = starts.unsqueeze(2), (ends - starts).unsqueeze(2)
+    from_start_N2G = centres - starts_N21
+    along_N2G = from_start_N2G * (move_N21 / (move_N21 * move_N21).sum(1, keepdim=True).add_(1e-6 / sharpness))
+    (x, y), (along_x, along_y) = from_start_N2G.split(1, 1), along_N2G.split(1, 1)
+    move_x, move_y = move_N21.split(1, 1)
+    share = (along_x + along_y.mT).clamp_(0, 1)
+    aside_x, aside_y = torch.addcmul(x, share, move_x, value=-1), torch.addcmul(y.mT, share, move_y, value=-1)
+    return torch.rsub(aside_x.mul_(aside_x).addcmul_(aside_y, aside_y), 1, alpha=sharpness).relu_()

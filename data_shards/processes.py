@@ -1,0 +1,73 @@
+"""Work in Python that is spread over this machine's cores, which threads would share badly."""
+
+import os
+import pickle
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import loky
+import psutil
+
+from photo2strokes.data_shards.errors import OutageError
+from photo2strokes.data_shards.parallel import in_threads
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MOST_PROCESSES = 16  # which bounds memory
+
+_function: Callable[[Any], Any]
+"""In a helper process, what it was started for."""
+
+
+def usable_cores() -> int:
+    return min(int(loky.cpu_count()), MOST_PROCESSES)
+
+
+def in_processes(function: Callable[[T], R], items: Iterable[T], processes: int) -> Iterator[R]:
+    """Like `map`. This process is one of them, and works alone until the helpers have started."""
+    if processes < 2:
+        yield from map(function, items)
+        return
+    helpers = loky.ProcessPoolExecutor(
+        processes - 1, initializer=_become_helper, initargs=(pickle.dumps(function), os.getpid())
+    )
+    idle = SimpleQueue[Callable[[T], R]]()
+
+    def on_an_idle_one(item: T) -> R:
+        work = idle.get()
+        try:
+            return work(item)
+        finally:
+            idle.put(work)
+
+    idle.put(function)
+    try:
+        for _ in range(processes - 1):
+            helpers.submit(int).add_done_callback(lambda _: idle.put(lambda item: helpers.submit(_help, item).result()))
+        yield from in_threads(on_an_idle_one, items, processes)
+    except loky.BrokenProcessPool as error:
+        raise OutageError("a helper process was killed, perhaps for want of memory") from error
+    finally:
+        helpers.shutdown(kill_workers=True)
+
+
+def _become_helper(pickled_function: bytes, parent: int) -> None:
+    global _function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # before the function's imports; Ctrl-C is the parent's to report
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    _function = pickle.loads(pickled_function)
+
+
+def _end_with(parent: int) -> None:
+    try:
+        psutil.Process(parent).wait()
+    finally:
+        os._exit(1)
+
+
+def _help(item: Any) -> Any:
+    return _function(item)
