@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 S3_SERVER := .venv/seaweedfs/bin/weed
 CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool; done; true))
 
-.PHONY: demo test test-cluster lint table builtin constraints
+.PHONY: demo test test-cluster lint bench table builtin constraints
 
 demo: $(INSTALLED)
 	$(BIN)/photo2strokes demo
@@ -29,7 +29,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	rm -rf build/lint
 	$(BIN)/python -c "import pathlib, photo2strokes.distributed.source_code as s; s.copy_to(pathlib.Path('build/lint'))"
-	cp $(filter-out %/plain_step.py,$(wildcard benchmarks/*.py)) tools/*.py build/lint
+	cp -r benchmarks tools/*.py build/lint && rm build/lint/benchmarks/plain_step.py
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
 	cd build/lint && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
@@ -41,6 +41,11 @@ SIZE ?= small
 table: $(INSTALLED)
 	$(BIN)/python benchmarks/table.py --qmul "$(QMUL)" --labelled "$(LABELLED)" --size $(SIZE) \
 		$(if $(CLASSES),--classes $(CLASSES)) $(if $(STEPS),--steps $(STEPS)) $(if $(NAME),--name $(NAME))
+
+# Speed and memory, beside plain PyTorch; see docs/speed.md. PARTS names some of it.
+PHOTOS ?= ../shared/data/shoes/photos
+bench: $(INSTALLED) $(S3_SERVER)
+	$(BIN)/python -m benchmarks.bench --qmul "$(QMUL)" --photos "$(PHOTOS)" $(PARTS)
 
 # The model that ships; see model/builtin/README.md.
 builtin: $(INSTALLED)

@@ -11,12 +11,13 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from tests import lan as lans
+from tests import runs
+
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="")
-lans, runs = import_module("tests.lan"), import_module("tests.runs")  # they have no types
 
 STEPS_COUNTED = 20
 

@@ -18,7 +18,10 @@ from photo2strokes.model.validation import SCORE_VERSION, Validator
 
 CHAMPION = "champion"
 # What drawing needs. The project itself travels inside the model, and is never asked of an index.
-REQUIREMENTS = ("fsspec", "mlflow", "numpy", "opencv-python-headless", "pillow", "platformdirs", "safetensors", "torch")
+REQUIREMENTS = (
+    *("fsspec", "loky", "mlflow", "numpy", "opencv-python-headless", "pillow"),
+    *("platformdirs", "psutil", "safetensors", "torch"),
+)
 
 
 @dataclass(frozen=True)

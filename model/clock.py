@@ -37,4 +37,6 @@ class Clock:
 
     def shares(self) -> dict[str, float]:
         """Of all time since the start."""
+        if self.started_at is None:
+            return {}
         return {f"time_share/{chore}": seconds / self.read() for chore, seconds in self.spent.items()}

@@ -190,9 +190,7 @@ class _Run:
         return dict(zip(self.stepper.names, table.mean(0).tolist(), strict=True))
 
     def _report(self, values: list[Tensor], timed_samples: int, seconds: float) -> None:
-        metrics = self._means(values)
-        if timed_samples:
-            metrics |= {"samples_per_second": timed_samples / seconds} | self.clock.shares()
+        metrics = self._means(values) | ({"samples_per_second": timed_samples / seconds} if timed_samples else {})
         if self.stepper.share.rank == 0:
             with self.clock.doing("logging"):
                 self.observer.report(Report(self.position.step, self._done(), metrics))
@@ -205,7 +203,8 @@ class _Run:
             tries = self.validator.tries(self.model)
             score, grid = self.validator.score(tries), self.validator.grid(tries)
         metrics = {SCORE: score.value} | {f"validation/{name}": value for name, value in asdict(score).items()}
-        self._save(metrics | {f"gradient_share/{name}": share for name, share in shares.items()}, grid)
+        metrics |= {f"gradient_share/{name}": share for name, share in shares.items()}
+        self._save(metrics | self.clock.shares(), grid)
 
     def _save(self, metrics: dict[str, float], grid: Pixels | None = None) -> None:
         if self.stepper.share.rank == 0:

@@ -117,3 +117,15 @@ class Mlflow(Server):
         from photo2strokes.distributed.mlflow_store import mlflow
 
         return mlflow.MlflowClient(self.database, self.database)
+
+
+class ModelServer(Server):
+    """`mlflow models serve`, in this environment."""
+
+    def __init__(self, folder, model, tracking_uri):
+        super().__init__(folder, HOST)
+        (port,) = free_ports(1)
+        self.url, self.environment = f"http://127.0.0.1:{port}", {}
+        self.own_environment = {"MLFLOW_TRACKING_URI": tracking_uri}
+        self.command = ["mlflow", "models", "serve", "--model-uri", model, "--port", port, "--env-manager", "local"]
+        self.probe = [FIRST_ANSWER, self.url]

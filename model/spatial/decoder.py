@@ -254,8 +254,8 @@ class PointingDecoder(nn.Module):
         else:
             by_scene = zip(pens.counts, query.split(pens.counts), scene.keys.unbind(), strict=True)
             logits = torch.cat([queries @ keys for count, queries, keys in by_scene if count])
-        logits = logits + _log_prior(pens.here, self.centres, *nearness)
-        return logits.addcmul_(for_ink, pens.ink, value=4).addcmul_(for_left, pens.left, value=4)
+        scores: Tensor = logits + _log_prior(pens.here, self.centres, *nearness)
+        return scores.addcmul_(for_ink, pens.ink, value=4).addcmul_(for_left, pens.left, value=4)
 
     def within(self, scene: Scene, pens: Pens, plan: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         """The mean position, and the log of its scale in cells."""

@@ -70,7 +70,7 @@ def render(path: Path, side: int) -> Tensor:
         share_BK = 1 - (ends_BT.gather(1, step_BK) - along_BK) / lengths_BT.gather(1, step_BK).clamp(min=1e-6)
     start_BK2, move_BK2 = torch.cat([starts, moves], -1).take_along_dim(step_BK[..., None], 1).chunk(2, -1)
     dabs_BK2 = start_BK2 + share_BK[..., None] * move_BK2
-    density = _dabbed(dabs_BK2, side) * (ends_BT[:, -1, None, None] * side / PLACES)
+    density: Tensor = _dabbed(dabs_BK2, side) * (ends_BT[:, -1, None, None] * side / PLACES)
     return density.tanh()[:, None]
 
 

@@ -1,0 +1,1 @@
+"""Speed, memory, recovery times, and the table of results."""

@@ -1,0 +1,77 @@
+"""The parts of `make bench` that draw."""
+
+import base64
+import statistics
+import timeit
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import requests
+from PIL import Image
+
+from benchmarks.measure import Inputs, Rows, median_seconds, photo2strokes
+from photo2strokes.model.settings import BUILTIN
+from photo2strokes.sketcher import Sketcher
+from tests.servers import ModelServer
+
+FOLDER = 400
+
+
+def draw(inputs: Inputs) -> Rows:
+    sketcher, out = Sketcher.load(), inputs.scratch / "drawn"
+    for name, photos in _samples(inputs).items():
+        yield f"Python, {name}", _a_photo(sketcher.draw, photos)
+        seconds = median_seconds(partial(photo2strokes, "draw", photos[0], "--out", out), 3)
+        yield f"the whole command, {name}", f"{seconds:.2f} s"
+    for name, folder in (("QMUL's", inputs.qmul / "photo"), ("other", inputs.photos)):
+        ran = photo2strokes("draw", *sorted(folder.iterdir())[:FOLDER], "--out", out)
+        yield (
+            f"the whole command, {ran.facts['drawn']} {name} photos",
+            f"{ran.facts['drawn'] / ran.seconds:.1f} photos/s",
+        )
+
+
+def serve(inputs: Inputs) -> Rows:
+    """The shipped model, registered by a run that leaves it as it is."""
+    from photo2strokes.distributed.mlflow_store import activate, mlflow, tracking_uri
+
+    flags = ("--init", BUILTIN, "--steps", 1, "--learning-rate", 1e-9, "--workers", 1, "--name", "served")
+    uri = photo2strokes("train", "--data", inputs.data, *flags).facts["model_uri"]
+    activate()
+    model = mlflow.pyfunc.load_model(uri)
+
+    def predict(*photos: Path) -> None:
+        model.predict(pd.DataFrame({"image": [photo.read_bytes() for photo in photos]}))
+
+    with ModelServer(inputs.scratch, uri, tracking_uri()) as server:
+        url = f"{server.ready().url}/invocations"
+
+        def post(*photos: Path) -> None:
+            rows = [{"image": base64.b64encode(photo.read_bytes()).decode()} for photo in photos]
+            requests.post(url, json={"dataframe_records": rows}, timeout=600).raise_for_status()
+
+        many = sorted((inputs.qmul / "photo").iterdir())[:200]
+        for interface, call in (("pyfunc", predict), ("REST", post)):
+            for name, photos in _samples(inputs).items():
+                yield f"{interface}, {name}", _a_photo(call, photos)
+            rate = len(many) / median_seconds(partial(call, *many), 1)
+            yield f"{interface}, {len(many)} QMUL's photos in one call", f"{rate:.1f} photos/s"
+
+
+def _samples(inputs: Inputs) -> dict[str, list[Path]]:
+    own, others = (sorted(folder.iterdir())[-40:] for folder in (inputs.qmul / "photo", inputs.photos))
+    samples = {"QMUL's photos": own, "other photos": others}
+    for megapixels, side in ((12, 3464), (50, 7071)):
+        samples[f"JPEGs of {megapixels} megapixels"] = large = [inputs.scratch / f"{side}-{n}.jpg" for n in range(5)]
+        for photo, file in zip(own, large, strict=False):
+            if not file.exists():
+                Image.open(photo).convert("RGB").resize((side, side)).save(file, quality=92)
+    return samples
+
+
+def _a_photo(function: Callable[[Path], object], photos: Sequence[Path]) -> str:
+    function(photos[0])
+    seconds = [timeit.timeit(partial(function, photo), number=1) for photo in photos]
+    return f"median {1000 * statistics.median(seconds):.0f} ms, slowest {1000 * max(seconds):.0f} ms"

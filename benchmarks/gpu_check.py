@@ -1,0 +1,102 @@
+"""All that needs a GPU, without Ray or MLflow: the tests, the benchmark, and real training of both recipes.
+
+    python -m benchmarks.gpu_check DATA --out DIR
+
+DIR gets each training's model and its validation drawings. Look at them.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks import measure
+from photo2strokes.data_shards import raster, storage
+from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.model import loop
+from photo2strokes.model.drawing import Model
+from photo2strokes.model.report import Report
+from photo2strokes.model.settings import Settings
+
+TESTS = ("cuda", "objective", "networks", "spatial", "loop", "recipes")
+PARTS = ("tests", "benchmark", "paper", "spatial", "spatial-experimental")
+
+
+class Stopwatch(loop.Observer):
+    def __init__(self) -> None:
+        self.moments: list[tuple[int, float]] = []
+        self.validations: list[Report] = []
+
+    def report(self, report: Report) -> None:
+        self.moments.append((report.step, time.perf_counter()))
+
+    def checkpoint(self, report: Report, save: Callable[[str], None]) -> None:
+        self.validations += [report] if report.grid is not None else []
+
+    def steps_per_second(self) -> float:
+        """Over the second half of the run."""
+        (first, began), (last, ended) = self.moments[(len(self.moments) - 1) // 2], self.moments[-1]
+        return (last - first) / (ended - began)
+
+
+def train(manifest: Manifest, device: str, init: str | None = None, **given: Any) -> tuple[Model, Stopwatch, float]:
+    """Also returns the samples a second."""
+    settings, stopwatch = Settings(**given).completed(device, 1), Stopwatch()
+    model = loop.train(settings, manifest, torch.device(device), stopwatch, init_from=init)
+    assert settings.batch
+    return model, stopwatch, settings.batch * stopwatch.steps_per_second()
+
+
+def benchmark(manifest: Manifest, device: str, size: str) -> None:
+    plain, _ = measure.baseline(20)
+    with tempfile.TemporaryDirectory() as init:
+        measure.save_paper_model_of_peoples_length(manifest, size, init)
+        how = {"recipe": "paper", "size": size, "batch": measure.BATCH, "learning_rate": measure.KEEPS_ITS_LENGTH}
+        model, _, ours = train(manifest, device, init, steps=400, validations=1, **how)
+    print(f"plain PyTorch {plain:.0f} samples/s; photo2strokes {ours:.0f}, which is {ours / plain:.1f} ×")
+    print(f"Its drawings have a median of {measure.median_drawn_points(model, manifest):.0f} points.", flush=True)
+
+
+def real_training(manifest: Manifest, part: str, options: argparse.Namespace) -> None:
+    recipe, _, fast = part.partition("-")
+    how = {"recipe": recipe, "size": options.size, "fast": fast or "on", "minutes": options.minutes}
+    model, stopwatch, speed = train(manifest, options.device, validations=4, **how)
+    last = stopwatch.validations[-1]
+    assert last.grid is not None
+    model.save(storage.join(options.out, part))
+    storage.write(storage.join(options.out, part, "drawings.png"), raster.encode_png(last.grid))
+    scores = ", ".join(f"{report.score:.3f}" for report in stopwatch.validations)
+    shares = ", ".join(f"{name} {value:.1%}" for name, value in last.metrics.items() if name.startswith("time_share"))
+    print(f"{part}: {last.step} steps at {speed:.0f} samples/s; scores {scores}; {shares}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("--out", required=True)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--minutes", type=float, default=1.5, help="of each training")
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--size", default="full")
+    options = parser.parse_args()
+    manifest, failed = Manifest.read(options.data), 0
+    print(torch.cuda.get_device_name() if options.device == "cuda" else "CPU", "with torch", torch.__version__)
+    for part in options.parts:
+        if part == "tests":  # the other parts are worth having even if one fails
+            tests = [str(Path(__file__).parent.parent / "tests" / f"test_{name}.py") for name in TESTS]
+            failed = subprocess.run([sys.executable, "-m", "pytest", "-q", *tests]).returncode
+        elif part == "benchmark":
+            benchmark(manifest, options.device, options.size)
+        else:
+            real_training(manifest, part, options)
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""The parts of `make bench` that need no model."""
+
+import shutil
+from functools import partial
+from itertools import cycle, islice
+
+import cv2
+import numpy as np
+
+from benchmarks.measure import Inputs, Rows, median_seconds, photo2strokes, python
+from photo2strokes.data_shards.parallel import in_threads
+from photo2strokes.data_shards.processes import usable_cores
+
+
+def pack(inputs: Inputs) -> Rows:
+    """The photos are repeated, each time a little darker at one place, as exact duplicates would not be stored."""
+    originals = [np.asarray(cv2.imread(str(file))) for file in sorted(inputs.photos.iterdir())]
+    (folder := inputs.scratch / "many").mkdir()
+
+    def write(numbered: tuple[int, np.ndarray]) -> None:
+        number, photo = numbered[0], numbered[1].copy()
+        y, x = divmod(number // len(originals), 10)
+        photo[100 + 4 * y : 108 + 4 * y, 100 + 4 * x : 108 + 4 * x] //= 2
+        cv2.imwrite(f"{folder}/{number:06d}.jpg", photo)
+
+    photos, written = enumerate(cycle(originals)), 0
+    for count in (1000, 10_000, 100_000):
+        written += sum(1 for _ in in_threads(write, islice(photos, count - written), usable_cores()))
+        ran = photo2strokes("pack", "--photos", folder, "--sketches", inputs.sketches, "--out", inputs.scratch / "set")
+        rate = count / ran.seconds / usable_cores()
+        yield f"{count} photos", f"{ran.seconds:.1f} s, {rate:.0f} photos/s a core, {ran.peak_mib:.0f} MiB"
+        shutil.rmtree(inputs.scratch / "set")
+    shutil.rmtree(folder)
+
+
+def command_line(inputs: Inputs) -> Rows:
+    yield "--help", f"{median_seconds(lambda: python('-m', 'photo2strokes', '--help'), 5):.2f} s"
+    for mistake in (("train", "--wrong"), ("train", "--steps", "many"), ("draw", "a.jpg", "--wrong")):
+        seconds = median_seconds(partial(python, "-m", "photo2strokes", *mistake, status=2), 5)
+        yield " ".join(mistake), f"{seconds:.2f} s"

@@ -1,0 +1,107 @@
+"""The parts of `make bench` that train."""
+
+import os
+import time
+
+import cv2
+import torch
+
+from benchmarks import measure
+from benchmarks.measure import BATCH, Inputs, Ran, Rows, photo2strokes
+from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.data_shards.stream import Share, TrainingStream
+from photo2strokes.model.accelerate import has_bfloat16
+from photo2strokes.model.objective import Weights
+from photo2strokes.model.recipes import RECIPES
+from photo2strokes.model.settings import BUILTIN, Settings
+from photo2strokes.model.sizes import is_spatial, size_of
+from photo2strokes.sketcher import Sketcher
+from tests.servers import BUCKET, S3
+
+ON_GPU = torch.cuda.is_available()
+
+
+def paper(inputs: Inputs) -> Rows:
+    plain, plain_mib = measure.baseline(20 if ON_GPU else 3)
+    yield "plain PyTorch", f"{plain:.1f} samples/s, {plain_mib:.0f} MiB"
+    tuned, tuned_mib = measure.baseline(20 if ON_GPU else 3, measure.TUNED_MALLOC)
+    yield "plain PyTorch with the allocator tuned", f"{tuned:.1f} samples/s, {tuned_mib:.0f} MiB"
+    variants = {"on a GPU": "on"} if ON_GPU else {"in float32": "off", "with bfloat16": "on"}
+    for name, fast in variants.items():
+        if name == "with bfloat16" and not has_bfloat16(torch.device("cpu")):
+            yield f"train, {name}", "unmeasured: this CPU has none"
+            continue
+        ran = _train_paper(inputs, "--fast", fast, "--steps", 400 if ON_GPU else 9, *["--workers", "1"] * ON_GPU)
+        yield (
+            f"train, {name}",
+            f"{_speed(ran):.1f} samples/s, {_speed(ran) / plain:.2f} × plain, {_speed(ran) / tuned:.2f} × tuned; "
+            f"{ran.peak_mib:.0f} MiB; {_length(ran, inputs)}",
+        )
+
+
+def workers(inputs: Inputs) -> Rows:
+    """`paper` shares one batch; `spatial` has its usual batch for each worker."""
+    spatial = ("train", "--data", inputs.data, "--init", BUILTIN, "--steps", 60, "--validations", 1, "--device", "cpu")
+    for recipe, train in {
+        "paper": lambda *flags: _train_paper(inputs, "--steps", 6, "--device", "cpu", *flags),
+        "spatial": lambda *flags: photo2strokes(*spatial, *flags),
+    }.items():
+        one, two = (train("--workers", count, "--cores", 1) for count in (1, 2))
+        yield (
+            f"{recipe}: one one-core worker, and two",
+            f"{_speed(one):.1f} and {_speed(two):.1f} samples/s, {_speed(two) / _speed(one):.2f} ×; "
+            f"{one.peak_mib:.0f} and {two.peak_mib:.0f} MiB",
+        )
+
+
+def spatial(inputs: Inputs) -> Rows:
+    """A tenth of a default run, with data and checkpoints in S3."""
+    from photo2strokes.distributed import mlflow_store
+
+    usual = Settings().completed("cpu", 1)
+    assert usual.steps
+    (folder := inputs.scratch / "s3").mkdir()
+    with S3(folder) as server:
+        os.environ.update(server.ready().environment)
+        photo2strokes("pack", "--qmul", inputs.qmul, "--out", f"{BUCKET}/data")
+        places = ("--data", f"{BUCKET}/data", "--storage", f"{BUCKET}/runs", "--name", "in-s3")
+        ran = photo2strokes("train", *places, "--steps", 2 * usual.steps // usual.validations, "--validations", 2)
+        yield "train", f"{_speed(ran):.1f} samples/s, {ran.peak_mib:.0f} MiB; {_length(ran, inputs)}"
+    metrics = mlflow_store.activate().get_run(ran.facts["run_id"]).data.metrics
+    yield from ((name, f"{value:.2%}") for name, value in sorted(metrics.items()) if name.startswith("time_share"))
+
+
+def loader(inputs: Inputs) -> Rows:
+    """On one core, for a set whose decoded photos stay in memory and for one whose do not."""
+    cv2.setNumThreads(1)
+    for recipe, size, batch, steps in (("paper", "full", BATCH, 60), ("spatial", "small", 4, 150)):
+        needs = RECIPES[recipe].objective(Weights(1, 1, 1), has_photos=True).needs
+        for name, data in (("QMUL's set", inputs.data), ("the larger set", inputs.larger_data)):
+            side, began = size_of(recipe, size).image, time.process_time()
+            stream = TrainingStream(Manifest.read(data), Share(batch), 0, side, needs, spatial=is_spatial(recipe))
+            for step in range(steps):
+                stream.batch(step)
+            yield f"{recipe}, {name}", f"{batch * steps / (time.process_time() - began):.0f} samples/s a core"
+
+
+def sweep(inputs: Inputs) -> Rows:
+    """Trials of one step are all overhead."""
+    flags = ("--data", inputs.data, "--size", "tiny", "--steps", 1, "--validations", 1)
+    yield "train, of one step", f"{photo2strokes('train', *flags).seconds:.0f} s"
+    few, many = (photo2strokes("sweep", *flags, "--trials", trials).seconds for trials in (2, 6))
+    yield "2 trials and 6", f"{few:.0f} and {many:.0f} s, which is {(many - few) / 4:.0f} s a trial"
+
+
+def _train_paper(inputs: Inputs, *flags: object) -> Ran:
+    measure.save_paper_model_of_peoples_length(Manifest.read(inputs.data), "full", init := f"{inputs.scratch}/init")
+    fixed = ("--recipe", "paper", "--size", "full", "--batch", BATCH, "--validations", 1, "--init", init)
+    return photo2strokes("train", "--data", inputs.data, *fixed, "--learning-rate", measure.KEEPS_ITS_LENGTH, *flags)
+
+
+def _speed(ran: Ran) -> float:
+    return float(ran.facts["samples_per_second"])
+
+
+def _length(ran: Ran, inputs: Inputs) -> str:
+    points = measure.median_drawn_points(Sketcher.load(ran.facts["model_uri"]).model, Manifest.read(inputs.data))
+    return f"median drawing {points:.0f} points"
