@@ -4,17 +4,21 @@ INSTALLED := .venv/installed
 S3_SERVER := .venv/seaweedfs/bin/weed
 CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool; done; true))
 
-.PHONY: demo test test-cluster lint bench table builtin constraints
+.PHONY: demo test test-cluster test-installs lint bench table builtin constraints
 
 demo: $(INSTALLED)
 	$(BIN)/photo2strokes demo
 
 test: $(INSTALLED) $(S3_SERVER)
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow and not installs"
 
 # Killed workers, drivers and nodes, servers that go away, and resumed sweeps.
 test-cluster: $(INSTALLED) $(S3_SERVER)
 	$(BIN)/pytest -m slow
+
+# A wheel, a git URL and a registered model, each in a new environment.
+test-installs: $(INSTALLED)
+	$(BIN)/pytest -m installs
 
 $(S3_SERVER): | $(INSTALLED)
 ifdef CONDA

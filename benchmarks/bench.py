@@ -34,6 +34,7 @@ def main() -> None:
             del os.environ[name]
         os.environ.update(PHOTO2STROKES_HOME=f"{scratch}/home", AWS_EC2_METADATA_DISABLED="true")
         os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="")
+        os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
         inputs = measure.Inputs(options.qmul, options.photos, Path(scratch))
         for part in options.parts or PARTS:
             for what, figure in PARTS[part](inputs):

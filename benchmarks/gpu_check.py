@@ -24,7 +24,7 @@ from photo2strokes.model.drawing import Model
 from photo2strokes.model.report import Report
 from photo2strokes.model.settings import Settings
 
-TESTS = ("cuda", "objective", "networks", "spatial", "loop", "recipes")
+TESTS = ("cuda", "objective", "networks", "spatial", "loop", "recipes", "fast_paths")
 PARTS = ("tests", "benchmark", "paper", "spatial", "spatial-experimental")
 
 
@@ -90,7 +90,11 @@ def main() -> None:
     for part in options.parts:
         if part == "tests":  # the other parts are worth having even if one fails
             tests = [str(Path(__file__).parent.parent / "tests" / f"test_{name}.py") for name in TESTS]
-            failed = subprocess.run([sys.executable, "-m", "pytest", "-q", *tests]).returncode
+            for chosen in (
+                "not (test_cuda and spatial)",
+                "test_cuda and spatial",
+            ):  # a failed capture spoils its process
+                failed |= subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", chosen, *tests]).returncode
         elif part == "benchmark":
             benchmark(manifest, options.device, options.size)
         else:

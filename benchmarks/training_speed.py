@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 
 import cv2
 import torch
@@ -31,7 +32,7 @@ def paper(inputs: Inputs) -> Rows:
         if name == "with bfloat16" and not has_bfloat16(torch.device("cpu")):
             yield f"train, {name}", "unmeasured: this CPU has none"
             continue
-        ran = _train_paper(inputs, "--fast", fast, "--steps", 400 if ON_GPU else 9, *["--workers", "1"] * ON_GPU)
+        ran = _train_paper(inputs, "--fast", fast, "--steps", 400 if ON_GPU else 14, *["--workers", "1"] * ON_GPU)
         yield (
             f"train, {name}",
             f"{_speed(ran):.1f} samples/s, {_speed(ran) / plain:.2f} × plain, {_speed(ran) / tuned:.2f} × tuned; "
@@ -42,10 +43,8 @@ def paper(inputs: Inputs) -> Rows:
 def workers(inputs: Inputs) -> Rows:
     """`paper` shares one batch; `spatial` has its usual batch for each worker."""
     spatial = ("train", "--data", inputs.data, "--init", BUILTIN, "--steps", 60, "--validations", 1, "--device", "cpu")
-    for recipe, train in {
-        "paper": lambda *flags: _train_paper(inputs, "--steps", 6, "--device", "cpu", *flags),
-        "spatial": lambda *flags: photo2strokes(*spatial, *flags),
-    }.items():
+    paper = partial(_train_paper, inputs, "--steps", 7, "--device", "cpu")
+    for recipe, train in {"paper": paper, "spatial": partial(photo2strokes, *spatial)}.items():
         one, two = (train("--workers", count, "--cores", 1) for count in (1, 2))
         yield (
             f"{recipe}: one one-core worker, and two",

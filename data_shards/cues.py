@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from photo2strokes.data_shards.photo import GROUND_TOLERANCE, ground_colour
+from photo2strokes.data_shards.ground import GROUND_TOLERANCE, ground_colour
 from photo2strokes.data_shards.raster import Pixels
 
 CHANNELS = 6

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from photo2strokes.data_shards.photo import foreground
+from photo2strokes.data_shards.ground import foreground
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.data_shards.raster import Pixels, resize
-from photo2strokes.data_shards.sketch import Floats, Sketch, stroke_length
+from photo2strokes.data_shards.raster import Pixels, resize, stroke_length
+from photo2strokes.data_shards.sketch import Floats, Sketch
 from photo2strokes.data_shards.tracing import in_drawing_order, take_nearest
 
 SIDE = 128  # edges are found at one size, so that the figures below hold for any photo

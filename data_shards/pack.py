@@ -17,10 +17,11 @@ from photo2strokes.data_shards import samples, shards, storage
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import FORMAT, KINDS, SPLITS, Kind, Manifest, Shard
 from photo2strokes.data_shards.parallel import in_threads
+from photo2strokes.data_shards.photo_files import PhotoFile
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.samples import Simplifying, SketchSample
 from photo2strokes.data_shards.shards import Record
-from photo2strokes.data_shards.sources import PhotoFile, Source, composed
+from photo2strokes.data_shards.sources import Source, composed
 
 MAX_FAILED_SHARE = 0.05
 MIN_VALIDATION = 2  # the validation score compares each drawing with another photo's edges

@@ -1,26 +1,19 @@
 """The one path from an image file to what the model sees, for packing, drawing and serving."""
 
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
-import cv2
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
-from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards import ground
+from photo2strokes.data_shards.images import PhotoSource, Picture, opened
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.data_shards.svg_writer import PEN_WIDTH
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp")
-MAX_PIXELS = 80_000_000
-GROUND_TOLERANCE = 15  # of 255, in any channel
-
-PhotoSource = str | Path | bytes | Image.Image | Pixels
+SEARCH_SIDE = 1024  # a larger photo is first averaged down, which also keeps its grain from counting as the object
+MOST_COVERED = 0.9  # of the page; an alpha that covers more has only rounded the corners, or made a frame
 
 
 @dataclass(frozen=True)
@@ -33,75 +26,49 @@ class Photo:
     original_size: tuple[int, int]
 
     def overlay(self, sketch: Sketch) -> Sketch:
-        """Moves a sketch from the unit square to the original's own coordinates."""
-        return sketch.transformed(self.side, self.corner, self.original_size)
+        """Moves a sketch from the unit square to the original's own coordinates.
+
+        Where the object touches the edge, a line that strays over it is held inside, or it would not be seen.
+        """
+        moved, rim = sketch.transformed(self.side, self.corner, self.original_size), PEN_WIDTH / 2 * self.side
+        return Sketch(tuple(s.clip(rim, np.array(moved.size, np.float32) - rim) for s in moved.strokes), moved.size)
 
 
-def read_photo(source: PhotoSource, preprocessing: Preprocessing) -> Photo:
-    with opened(source) as image:
-        return _centre_object(image, preprocessing)
-
-
-@contextmanager
-def opened(source: PhotoSource) -> Iterator[Image.Image]:
-    """Upright, opaque and in RGB. A ValueError inside the block is blamed on the file."""
-    name = str(source) if isinstance(source, str | Path) else "the image"
-    # Pillow reports some damaged files as a SyntaxError or a TypeError.
-    with storage.blame(name, ValueError, SyntaxError, TypeError, Image.DecompressionBombError):
-        try:
-            image = _open(source)
-        except UnidentifiedImageError:
-            raise InputError(f"{name}: not an image in a known format") from None
-        if image.width * image.height > MAX_PIXELS:
-            raise ValueError(f"{image.width} × {image.height} is over {MAX_PIXELS // 10**6} megapixels")
-        yield _opaque_rgb(ImageOps.exif_transpose(image))
-
-
-def foreground(pixels: Pixels) -> Pixels:
-    """255 where a pixel differs from the plain ground."""
-    ground = ground_colour(pixels)
-    return ~np.asarray(cv2.inRange(pixels, ground - GROUND_TOLERANCE, ground + GROUND_TOLERANCE), np.uint8)
-
-
-def ground_colour(pixels: Pixels) -> np.ndarray:
-    return np.asarray(np.median(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0))
-
-
-def _open(source: PhotoSource) -> Image.Image:
-    if isinstance(source, Image.Image):
-        return source
-    if isinstance(source, np.ndarray):
-        return Image.fromarray(source)
-    return Image.open(io.BytesIO(source if isinstance(source, bytes) else storage.read(str(source))))
-
-
-def _opaque_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):  # Pillow would clip 16-bit grey rather than scale it
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
-
-
-def _centre_object(image: Image.Image, preprocessing: Preprocessing) -> Photo:
-    # A large photo is first averaged down, which also keeps its grain from counting as the object.
-    step = max(1, max(image.size) // (4 * preprocessing.image_size))
-    image_small = image.reduce(step)
-    pixels = np.asarray(image_small)
-    left, top, width, height = cv2.boundingRect(_without_specks(foreground(pixels)))
-    if not width:
-        raise ValueError("the image is one plain colour, with no object in it")
+def read_photo(source: PhotoSource, preprocessing: Preprocessing, mask: PhotoSource | None = None) -> Photo:
+    with opened(source, max(SEARCH_SIDE, 2 * preprocessing.image_size)) as picture:
+        pixels, colour = _on_flat_ground(picture, mask)
+        left, top, width, height = ground.object_box(pixels, colour)
     side = round(max(width, height) / (1 - 2 * preprocessing.margin))
     left, top = left - (side - width) // 2, top - (side - height) // 2
-    square = Image.new("RGB", (side, side), tuple(int(channel) for channel in ground_colour(pixels)))
-    square.paste(image_small, (-left, -top))
+    square = Image.new("RGB", (side, side), tuple(int(channel) for channel in colour))
+    square.paste(Image.fromarray(pixels), (-left, -top))
     square = square.resize((preprocessing.image_size,) * 2, Image.Resampling.BICUBIC)
-    return Photo(np.asarray(square), (left * step, top * step), side * step, image.size)
+    return Photo(np.asarray(square), (left * picture.step, top * picture.step), side * picture.step, picture.size)
 
 
-def _without_specks(mask: Pixels) -> Pixels:
-    """Dust and compression noise would stretch the object's box."""
-    _, labels, statistics, _ = cv2.connectedComponentsWithStats(mask)
-    areas = statistics[:, cv2.CC_STAT_AREA]
-    areas[0] = 0
-    return np.asarray((areas > 0.002 * areas.sum())[labels], np.uint8)
+def _on_flat_ground(picture: Picture, mask: PhotoSource | None) -> ground.Grounded:
+    cover = _alpha(picture) if mask is None else _cover(mask, picture)
+    if cover is None:
+        return ground.on_flat_ground(np.asarray(picture.on_white()))
+    return ground.cut_out(np.asarray(picture.image.convert("RGB")), cover)
+
+
+def _alpha(picture: Picture) -> Pixels | None:
+    if picture.image.mode != "RGBA":
+        return None
+    alpha = np.asarray(picture.image.getchannel("A"))
+    return alpha if (alpha > 0).mean() <= MOST_COVERED else None
+
+
+def _cover(mask: PhotoSource, photo: Picture) -> Pixels:
+    """The object is white in the mask, or else is what its alpha shows."""
+    with opened(mask, SEARCH_SIDE, "the mask") as picture:
+        (width, height), (photo_width, photo_height) = picture.size, photo.size
+        if not 0.97 < (width * photo_height) / (height * photo_width) < 1.03:
+            raise ValueError(f"a mask of {width} × {height} does not fit a photo of {photo_width} × {photo_height}")
+        cover = _alpha(picture)
+        cover = np.asarray(picture.image.convert("L")) if cover is None else cover
+        if not cover.any():
+            raise ValueError("the mask is all black")
+    whole = (cover * np.float32(255 / cover.max())).round().astype(np.uint8)  # some tools write 1 for the object
+    return np.asarray(Image.fromarray(whole).resize(photo.image.size, Image.Resampling.BILINEAR))

@@ -23,6 +23,10 @@ def ink(strokes: Sequence[NDArray[np.float32]], side: int, pen_width: float = 0.
     return resize(canvas, side)
 
 
+def stroke_length(stroke: NDArray[np.float32]) -> float:
+    return float(np.hypot(*np.diff(stroke, axis=0).T).sum())
+
+
 def distance_to(mask: NDArray[np.bool_]) -> NDArray[np.float32]:
     """From each pixel to the nearest one that is set."""
     return np.asarray(cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, 3), np.float32)

@@ -8,9 +8,11 @@ from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.edges import vectorise_edges
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.photo import read_photo
+from photo2strokes.data_shards.photo_files import PhotoFile
 from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.readers.entries import SketchEntry
 from photo2strokes.data_shards.shards import Record
-from photo2strokes.data_shards.sources import PhotoFile, SketchEntry, read_entry
+from photo2strokes.data_shards.sources import read_entry
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def sketch_samples(preprocessing: Preprocessing, entries: Sequence[SketchEntry])
 
 def _photo_sample(preprocessing: Preprocessing, file: PhotoFile) -> Record | InputError:
     try:
-        pixels = read_photo(file.url, preprocessing).pixels
+        pixels = read_photo(file.url, preprocessing, file.mask).pixels
     except InputError as error:
         return error
     edges = vectorise_edges(pixels, preprocessing)

@@ -1,7 +1,9 @@
 """The Sketch type: pen strokes in drawing order, and their geometry."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -9,10 +11,16 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from photo2strokes.data_shards import storage, writers
+from photo2strokes.data_shards import storage, svg_writer
 from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.raster import stroke_length
+from photo2strokes.data_shards.writers import Format
 
 Floats = NDArray[np.float32]
+
+COARSEST = 2  # times the tolerance, for a sketch of very many strokes
+FRAME_MARGIN = 0.05  # of the drawing
+NOTEBOOK_SIDE = 320  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,32 +82,67 @@ class Sketch:
     def simplified(self, tolerance: float, max_points: int) -> "Sketch":
         """Drops points that move a line by under `tolerance`, which grows until `max_points` suffice.
 
-        The shortest strokes go only where the ends of all strokes would not fit.
+        Where the strokes' ends alone would take half of those, strokes that touch are joined, and then the shortest
+        lines go before the others lose their shape.
         """
-        strokes = list(self.strokes)
-        if sum(min(len(stroke), 2) for stroke in strokes) > max_points:
-            longest_first = np.argsort([-stroke_length(stroke) for stroke in strokes], kind="stable")
-            strokes = [strokes[index] for index in sorted(longest_first[: max_points // 2])]
+        strokes, coarsest = list(self.strokes), COARSEST * tolerance
         while True:
             sketch = Sketch(tuple(_douglas_peucker(stroke, tolerance) for stroke in strokes), self.size)
             if sketch.point_count <= max_points:
                 return sketch
-            tolerance *= 1.15
+            if tolerance < coarsest or sum(min(len(stroke), 2) for stroke in strokes) <= max_points / 2:
+                tolerance *= 1.15
+            else:
+                joined = _joined(strokes, coarsest / COARSEST)
+                strokes = joined if len(joined) < len(strokes) else _without_the_least(strokes, max_points // 4)
 
     def prepared(self, preprocessing: Preprocessing) -> "Sketch":
         """As the model sees it."""
         return self.fitted(preprocessing.margin).simplified(preprocessing.tolerance, preprocessing.max_points)
 
-    def svg(self, *, animated: bool = False) -> str:
-        return writers.svg(self.strokes, self.size, animated=animated)
+    def framed(self) -> "Sketch":
+        """As it is, if it lies well inside its page; or else on a page of its own, with a margin."""
+        points = np.concatenate(self.strokes)
+        low, extent = points.min(0), np.ptp(points, axis=0)
+        margin = FRAME_MARGIN * (extent.max() or 1)
+        if (low > margin / 8).all() and (low + extent < np.array(self.size) - margin / 8).all():
+            return self
+        return self.transformed(1, margin - low, tuple((extent + 2 * margin).tolist()))
 
-    def save(self, path: str | Path) -> None:
-        """Writes the format that the extension names: .svg, .png or .ndjson."""
-        storage.write(str(path), writers.for_path(str(path))(self.strokes, self.size, Path(path).stem))
+    def svg(self, *, animated: bool = False, page: str | None = None) -> str:
+        """`animated` draws itself in a browser. With a `page`, such as "a4" or "300x200", it is for a plotter."""
+        return svg_writer.svg(self.strokes, self.size, animated=animated, page=page)
+
+    def save(self, path: str | Path, *, animated: bool = False, page: str | None = None) -> None:
+        """Writes the format that the extension names: .svg, .png, .gif, .ndjson or .npz."""
+        content = Format.of(str(path), animated=animated, page=page).one(self.strokes, self.size, Path(path).stem)
+        storage.write(str(path), content)
+
+    def _repr_svg_(self) -> str:
+        """For notebooks, whose page may be dark."""
+        shown = self.transformed(
+            NOTEBOOK_SIDE / max(self.size), 0, tuple(NOTEBOOK_SIDE * np.array(self.size) / max(self.size))
+        )
+        return shown.svg().replace("<svg ", '<svg style="background:#fff" ', 1)
 
 
-def stroke_length(stroke: Floats) -> float:
-    return float(np.hypot(*np.diff(stroke, axis=0).T).sum())
+def _joined(strokes: list[Floats], gap: float) -> list[Floats]:
+    """Each line with the next, if that begins where it ends."""
+    runs = [[strokes[0]]]
+    for last, stroke in pairwise(strokes):
+        if min(len(last), len(stroke)) > 1 and math.dist(last[-1], stroke[0]) <= gap:
+            runs[-1].append(stroke)
+        else:
+            runs.append([stroke])
+    return [np.concatenate(run) for run in runs]
+
+
+def _without_the_least(strokes: list[Floats], most_dots: int) -> list[Floats]:
+    """A twentieth fewer. Dots, which are often eyes, outrank lines, unless they are very many."""
+    worth = np.array([stroke_length(stroke) for stroke in strokes])
+    dots = np.flatnonzero(worth == 0)
+    worth[dots[:: math.ceil(len(dots) / most_dots) or 1]] = np.inf
+    return [strokes[index] for index in sorted(np.argsort(worth, kind="stable")[1 + len(strokes) // 20 :])]
 
 
 def _douglas_peucker(stroke: Floats, tolerance: float) -> Floats:

@@ -1,50 +1,29 @@
-"""What `pack` reads: photo folders, Quick, Draw! ndjson, SVGs, scans, lists of pairs, and QMUL's layout."""
+"""What `pack` reads: folders of photos and of sketches, lists of pairs, and QMUL's layout."""
 
 import csv
-import gzip
-import io
-import json
-import pickle
 import posixpath
 import unicodedata
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from typing import Any
-
-import numpy as np
 
 from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.data_shards.photo import PHOTO_SUFFIXES
-from photo2strokes.data_shards.scans import read_scan
-from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.data_shards.svg import parse_svg
+from photo2strokes.data_shards.images import PHOTO_SUFFIXES
+from photo2strokes.data_shards.photo_files import PhotoFile, find_photos
+from photo2strokes.data_shards.readers import ndjson, qmul, sketch_rnn
+from photo2strokes.data_shards.readers.entries import MAX_TEXT_BYTES, NamedSketch, SketchEntry
+from photo2strokes.data_shards.readers.scans import read_scan
+from photo2strokes.data_shards.readers.svg import parse_svg
 
-_NDJSON_SUFFIXES = (".ndjson", ".ndjson.gz")
-SKETCH_SUFFIXES = (*_NDJSON_SUFFIXES, ".svg", *PHOTO_SUFFIXES)
-
-
-@dataclass(frozen=True, slots=True)
-class PhotoFile:
-    name: str
-    url: str
-    split: str | None = None
-    """Set where the data brings its own split."""
-
-
-@dataclass(frozen=True)
-class NamedSketch:
-    name: str
-    sketch: Sketch
-    photo: str | None = None
-    """The name of the photo that it shows, where that is known."""
-
-
-SketchEntry = NamedSketch | InputError | Callable[[], NamedSketch | InputError]
-"""An error stands in for a drawing that could not be read, so that the rest go on. A function reads one, anywhere."""
+_READERS_OF_MANY: dict[str, Callable[[str, str], Iterator[SketchEntry]]] = {
+    ".ndjson": ndjson.entries,
+    ".ndjson.gz": ndjson.entries,
+    ".npz": sketch_rnn.entries,
+    "_coordinate": qmul.entries,
+}
+SKETCH_SUFFIXES = (*_READERS_OF_MANY, ".svg", *PHOTO_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -56,8 +35,10 @@ class Source:
     pairs_url: str = ""
 
 
-def from_files(photos: str | None, sketches: Sequence[str], pairs: str | None = None) -> Source:
-    photo_files = [PhotoFile(*item) for item in storage.find(photos, PHOTO_SUFFIXES).items()] if photos else []
+def from_files(
+    photos: str | None, sketches: Sequence[str], pairs: str | None = None, masks: str | None = None
+) -> Source:
+    photo_files = find_photos([photos], masks) if photos else []
     entries = _entries(sketches, storage.absolute(photos) if photos else None)
     return Source(photo_files, entries, _read_pairs(pairs, photo_files) if pairs else {}, pairs or "")
 
@@ -84,50 +65,33 @@ def _entries(urls: Sequence[str], photo_folder: str | None) -> Iterator[SketchEn
         return bool(is_photo) or posixpath.splitext(image)[0] in svgs
 
     return chain.from_iterable(
-        _ndjson_entries(name, url) if url.lower().endswith(_NDJSON_SUFFIXES) else [partial(_read_one, name, url)]
-        for name, url in files
-        if not (url.lower().endswith(PHOTO_SUFFIXES) and is_no_scan(url))
+        _entries_of(name, url) for name, url in files if not (url.lower().endswith(PHOTO_SUFFIXES) and is_no_scan(url))
     )
+
+
+def _entries_of(name: str, url: str) -> Iterator[SketchEntry]:
+    reader = next((reader for suffix, reader in _READERS_OF_MANY.items() if url.lower().endswith(suffix)), None)
+    if reader is None:
+        yield partial(_read_one, name, url)
+        return
+    entry = None
+    try:
+        for entry in reader(posixpath.basename(name).partition(".")[0], url):
+            yield entry
+    except InputError as error:
+        yield error
+    else:
+        if entry is None:
+            yield InputError(f"{url}: the file is empty")
 
 
 def _read_one(name: str, url: str) -> NamedSketch | InputError:
     try:
         with storage.blame(url, ValueError):
-            sketch = parse_svg(storage.read(url)) if url.lower().endswith(".svg") else read_scan(url)
+            sketch = parse_svg(storage.read(url, MAX_TEXT_BYTES)) if url.lower().endswith(".svg") else read_scan(url)
     except InputError as error:
         return error
-    return NamedSketch(posixpath.splitext(name)[0], sketch)
-
-
-def _ndjson_entries(name: str, url: str) -> Iterator[SketchEntry]:
-    stem, opener = posixpath.basename(name).partition(".")[0], gzip.open if url.lower().endswith(".gz") else open
-    with (
-        storage.on_disk(url) as path,
-        storage.blame(url, UnicodeError, EOFError, zlib.error),
-        opener(path, "rt", encoding="utf-8-sig") as lines,
-    ):
-        number = 0
-        for number, line in ((number, line) for number, line in enumerate(lines, 1) if line.strip()):
-            yield partial(_read_row, line, f"{stem}-{number}", f"{url}, line {number}")
-    if not number:
-        yield InputError(f"{url}: the file is empty")
-
-
-def _read_row(line: str, default_name: str, place: str) -> NamedSketch | InputError:
-    try:
-        return _parse_row(line, default_name)
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-        return InputError(f"{place}: not a Quick, Draw! row: {error}")
-
-
-def _parse_row(line: str, default_name: str) -> NamedSketch:
-    row = json.loads(line)
-    if not isinstance(row, dict) or "drawing" not in row:
-        raise ValueError('it has no "drawing"')
-    if any(len(stroke) not in (2, 3) or len(stroke[0]) != len(stroke[1]) for stroke in row["drawing"]):
-        raise ValueError("a stroke is not a list of x and an equally long list of y")
-    strokes = (np.array(stroke[:2], float).T for stroke in row["drawing"])  # raw rows add a list of times
-    return NamedSketch(str(row.get("key_id", default_name)), Sketch.from_strokes(strokes))
+    return NamedSketch(posixpath.splitext(name)[0], sketch, is_file=True)
 
 
 def _read_pairs(url: str, photos: Sequence[PhotoFile]) -> dict[str, str]:
@@ -167,38 +131,14 @@ def from_qmul(folder: str) -> Source:
     files = {posixpath.splitext(n)[0]: u for n, u in storage.find(photo_folder, PHOTO_SUFFIXES).items()}
     splits: dict[str, str] = {}
     sketches: list[NamedSketch | InputError] = []
-    for key, rows in _unpickle_table(url).items():
-        try:
-            split, name = str(key).strip("/").split("/")
-            photo = name.rpartition("_")[0]
-            if split not in ("train", "test") or photo not in files:
-                raise ValueError("the key is not /train/PHOTO_N or /test/PHOTO_N for a file in photo/")
-            strokes = np.split(rows[:, :2], np.flatnonzero(rows[:, 2]) + 1)
-            sketches.append(NamedSketch(name, Sketch.from_strokes(strokes), photo))
+    for entry in qmul.entries("", url):
+        if isinstance(entry, InputError):
+            sketches.append(entry)
+            continue
+        split, _, name = entry.name.partition("/")
+        if split in ("train", "test") and (photo := name.rpartition("_")[0]) in files:
+            sketches.append(NamedSketch(name, entry.sketch, photo))
             splits[photo] = split
-        except (ValueError, TypeError, IndexError) as error:
-            sketches.append(InputError(f"{url}, {key}: {error}"))
+        else:
+            sketches.append(InputError(f"{url}, {entry.name}: not train/PHOTO_N or test/PHOTO_N for a file in photo/"))
     return Source([PhotoFile(name, file, splits.get(name, "train")) for name, file in files.items()], sketches)
-
-
-class _ArraysOnly(pickle.Unpickler):
-    """Any other class in a pickle could run code."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy.core.", "numpy._core.")
-        if f"{module}.{name}" not in (
-            "numpy.ndarray",
-            "numpy.dtype",
-            "numpy._core.multiarray._reconstruct",
-            "numpy._core.numeric._frombuffer",
-        ):
-            raise pickle.UnpicklingError(f"it holds {module}.{name}, and only arrays are read")
-        return super().find_class(module, name)
-
-
-def _unpickle_table(url: str) -> dict[str, np.ndarray]:
-    with storage.blame(url, pickle.UnpicklingError, EOFError, ValueError):
-        table = _ArraysOnly(io.BytesIO(storage.read(url))).load()
-    if not isinstance(table, dict):
-        raise InputError(f"{url}: not a table of sketches")
-    return table

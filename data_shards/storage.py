@@ -24,7 +24,8 @@ _answered: set[str] = set()
 
 def absolute(url: str | Path) -> str:
     """A URL that means the same in any working directory."""
-    return str(url).rstrip("/") if "://" in str(url) else str(Path(url).expanduser().resolve())
+    url = str(url).removeprefix("file://")
+    return url.rstrip("/") if "://" in url else str(Path(url).expanduser().resolve())
 
 
 def join(url: str, *names: str) -> str:
@@ -66,7 +67,9 @@ def size(url: str) -> int:
     return _do(url, lambda filesystem, path: int(filesystem.size(path)))
 
 
-def read(url: str) -> bytes:
+def read(url: str, most_bytes: int | None = None) -> bytes:
+    if most_bytes and size(url) > most_bytes:
+        raise InputError(f"{url}: the file is over {most_bytes >> 20} MiB")
     return _do(url, lambda filesystem, path: bytes(filesystem.cat_file(path)))
 
 
@@ -91,8 +94,11 @@ def write(url: str, content: bytes) -> None:
 
 
 def check_writable(folder: str) -> None:
-    """Before long work whose results go there."""
-    probe = join(folder, f".probe-{uuid.uuid4().hex}")
+    """Before long work whose results go there. It makes no folder."""
+    there = absolute(folder)
+    while not is_remote(there) and not exists(there):
+        there = posixpath.dirname(there)
+    probe = join(there, f".probe-{uuid.uuid4().hex}")
     try:
         write(probe, b"")
     except InputError as error:

@@ -1,78 +1,99 @@
-"""The formats that a drawing is written in."""
+"""The formats that drawings are written in."""
 
+import io
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
+from photo2strokes.data_shards import svg_writer
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.data_shards.raster import encode_png, ink
+from photo2strokes.data_shards.raster import Pixels, encode_png, ink
+from photo2strokes.data_shards.svg_writer import SECONDS_TO_DRAW, PageSize, Strokes, pen_width
 
-Strokes = Sequence[NDArray[np.float32]]
-PageSize = tuple[float, float]
-Writer = Callable[[Strokes, PageSize, str], bytes]
-
-PEN_WIDTH = 0.008  # of the page's longer side
-PNG_SIDE = 1024
-SECONDS_TO_DRAW = 4.0
-_ANIMATION = """<style>
-path { stroke-dasharray: 1 2; animation: draw var(--time) linear var(--wait) backwards }
-@keyframes draw { from { stroke-dashoffset: 1.01 } }
-@media (prefers-reduced-motion) { path { animation: none } }
-</style>
-"""
+PICTURES, COLLECTIONS = (".svg", ".png", ".gif"), (".ndjson", ".npz")
+PNG_SIDE, GIF_SIDE = 1024, 512
+GIF_FRAME_MS, GIF_REST_MS = 50, 2000
+HELD_OUT = 0.05  # for each of an .npz's `valid` and `test`, which sketch-rnn expects
 
 
-def svg(strokes: Strokes, size: PageSize, *, animated: bool = False) -> str:
-    """One path a stroke, in drawing order. An animated one draws itself once, with no script."""
-    width, height = size
-    paths = animated_paths(strokes) if animated else "".join(f'<path d="{path_data(s)}"/>\n' for s in strokes)
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:g} {height:g}" fill="none" '
-        f'stroke="#111" stroke-width="{PEN_WIDTH * max(size):.3g}" stroke-linecap="round" '
-        f'stroke-linejoin="round">\n{_ANIMATION if animated else ""}{paths}</svg>\n'
-    )
+@dataclass(frozen=True)
+class Format:
+    suffix: str
+    animated: bool = False
+    page: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.page:
+            svg_writer.millimetres(self.page)
+        if (self.page and self.suffix != ".svg") or (self.animated and self.suffix not in (".svg", ".gif")):
+            raise InputError(f"only an SVG has a page or is made animated, not a {self.suffix} file")
 
-def animated_paths(strokes: Strokes) -> str:
-    """With when each stroke starts and how long it takes, for a pen that moves at one speed and pauses between."""
-    lengths = np.array([np.hypot(*np.diff(stroke, axis=0).T).sum() for stroke in strokes])
-    turns = lengths + 0.02 * (lengths.sum() or 1)
-    times = SECONDS_TO_DRAW * turns / turns.sum()
-    return "".join(
-        f'<path d="{path_data(stroke)}" pathLength="1" style="--wait:{end - time:.2f}s;--time:{time:.2f}s"/>\n'
-        for stroke, time, end in zip(strokes, times, times.cumsum(), strict=True)
-    )
+    @classmethod
+    def of(cls, path: str, *, animated: bool = False, page: str | None = None) -> "Format":
+        if (suffix := PurePosixPath(path).suffix.lower()) not in (*PICTURES, *COLLECTIONS):
+            raise InputError(f"{path}: a drawing can be written as {', '.join([*PICTURES, *COLLECTIONS])}")
+        return cls(suffix, animated, page)
 
+    def one(self, strokes: Strokes, size: PageSize, key: str) -> bytes:
+        if self.suffix == ".svg":
+            return svg_writer.svg(strokes, size, animated=self.animated, page=self.page).encode()
+        if self.suffix == ".png":
+            return encode_png(_on_paper(strokes, size, PNG_SIDE, pen_width(strokes, size)))
+        return _gif(strokes, size) if self.suffix == ".gif" else self.many([(key, strokes)])
 
-def path_data(stroke: NDArray[np.float32]) -> str:
-    first, *rest = (f"{x:.5g} {y:.5g}" for x, y in stroke.tolist())
-    return f"M{first}L{' '.join(rest or [first])}"  # a dot is a line of no length, shown by its round cap
+    def many(self, drawings: Sequence[tuple[str, Strokes]]) -> bytes:
+        if self.suffix == ".npz":
+            return _npz([strokes for _, strokes in drawings])
+        return b"".join(ndjson_row(strokes, key) for key, strokes in drawings)
 
 
 def ndjson_row(strokes: Strokes, key: str) -> bytes:
     """A Quick, Draw! row."""
-    drawing = [[[float(f"{value:.5g}") for value in axis] for axis in s.T.tolist()] for s in strokes]
+
+    def number(value: float) -> float:
+        return int(value) if value.is_integer() else float(f"{value:.6g}")
+
+    drawing = [[list(map(number, axis)) for axis in stroke.T.tolist()] for stroke in strokes]
     return json.dumps({"key_id": key, "drawing": drawing}, separators=(",", ":")).encode() + b"\n"
 
 
-def png(strokes: Strokes, size: PageSize) -> bytes:
-    width, height = (max(1, round(PNG_SIDE * side / max(size))) for side in size)
-    square = ink([stroke / max(size) for stroke in strokes], PNG_SIDE, PEN_WIDTH)
-    return encode_png(255 - square[:height, :width])
+def _npz(drawings: Sequence[Strokes]) -> bytes:
+    """Stroke-3, as sketch-rnn keeps it: pickled arrays, as they differ in length."""
+    rows = np.empty(len(drawings), object)
+    for index, strokes in enumerate(drawings):
+        points = np.concatenate([np.zeros((1, 2)), *strokes])
+        lifts = np.isin(np.arange(1, len(points)), np.cumsum([len(stroke) for stroke in strokes]))
+        rows[index] = np.column_stack([np.diff(points, axis=0), lifts]).astype(np.float32)
+    held_out = int(HELD_OUT * len(rows))
+    train, valid, test = np.split(rows, [len(rows) - 2 * held_out, len(rows) - held_out])
+    np.savez_compressed(buffer := io.BytesIO(), train=train, valid=valid, test=test)
+    return buffer.getvalue()
 
 
-WRITERS: dict[str, Writer] = {
-    ".svg": lambda strokes, size, key: svg(strokes, size).encode(),
-    ".png": lambda strokes, size, key: png(strokes, size),
-    ".ndjson": lambda strokes, size, key: ndjson_row(strokes, key),
-}
+def _on_paper(strokes: Strokes, size: PageSize, side: int, pen: float) -> Pixels:
+    width, height = (max(1, round(side * length / max(size))) for length in size)
+    return 255 - ink([stroke / max(size) for stroke in strokes], side, pen / max(size))[:height, :width]
 
 
-def for_path(path: str) -> Writer:
-    suffix = PurePosixPath(path).suffix.lower()
-    if suffix not in WRITERS:
-        raise InputError(f"{path}: a drawing can be written as {', '.join(WRITERS)}")
-    return WRITERS[suffix]
+def _gif(strokes: Strokes, size: PageSize) -> bytes:
+    pen, count = pen_width(strokes, size), round(1000 * SECONDS_TO_DRAW / GIF_FRAME_MS)
+    moments = np.linspace(0, SECONDS_TO_DRAW, count + 1)[1:-1]
+    stages = [*(list(_drawn_by(moment, strokes)) for moment in moments), strokes]
+    first, *rest = (Image.fromarray(_on_paper(stage, size, GIF_SIDE, pen)) for stage in stages)
+    durations = [GIF_FRAME_MS] * len(rest) + [GIF_REST_MS]
+    first.save(buffer := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    return buffer.getvalue()
+
+
+def _drawn_by(moment: float, strokes: Strokes) -> Iterator[np.ndarray]:
+    for stroke, (start, seconds) in zip(strokes, svg_writer.timetable(strokes), strict=True):
+        if moment >= start + seconds:
+            yield stroke
+        elif moment > start:
+            along = np.concatenate([[0], np.hypot(*np.diff(stroke, axis=0).T).cumsum()])
+            reached = along[-1] * (moment - start) / seconds
+            yield np.vstack([stroke[along < reached], [np.interp(reached, along, axis) for axis in stroke.T]])

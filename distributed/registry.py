@@ -19,7 +19,7 @@ from photo2strokes.model.validation import SCORE_VERSION, Validator
 CHAMPION = "champion"
 # What drawing needs. The project itself travels inside the model, and is never asked of an index.
 REQUIREMENTS = (
-    *("fsspec", "loky", "mlflow", "numpy", "opencv-python-headless", "pillow"),
+    *("fsspec", "loky", "mlflow", "numpy", "opencv-python-headless", "pillow", "pillow-heif"),
     *("platformdirs", "psutil", "safetensors", "torch"),
 )
 
@@ -81,7 +81,7 @@ def _beats_champion(run: TrackedRun, model: Model, score: float, name: str, vali
 def _log_pyfunc(run: TrackedRun, model: Model, package: Path) -> "mlflow.models.model.ModelInfo":
     types, style = mlflow.types, model.nets.USUAL_STYLE
     signature = mlflow.models.ModelSignature(
-        inputs=types.Schema([types.ColSpec("binary", "image")]),
+        inputs=types.Schema([types.ColSpec("binary", "image"), types.ColSpec("binary", "mask", required=False)]),
         outputs=types.Schema([types.ColSpec("string", "svg"), types.ColSpec("string", "strokes")]),
         params=types.ParamSchema(
             [

@@ -7,7 +7,10 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-SUBPACKAGES = ("data_shards", "model", "model.evaluation", "model.spatial", "distributed", "distributed.sweep", "jobs")
+SUBPACKAGES = (
+    *("data_shards", "data_shards.readers", "model", "model.evaluation", "model.spatial"),
+    *("distributed", "distributed.sweep", "jobs"),
+)
 
 
 def _files() -> Iterator[tuple[Path, Path]]:

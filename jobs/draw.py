@@ -18,7 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("photos", metavar="PHOTO_OR_DIR", nargs="+")
     add("--model", default=BUILTIN, help="a models:/ or runs:/ URI, or a folder (default: the one that ships)")
-    add("--out", metavar="PATH", required=True, help="a .svg or .png file, an .ndjson file, or a folder for SVGs")
+    outputs.add_arguments(parser)
+    add(
+        "--mask", metavar="PATH", help="an image in which the object is white, or a folder of them, named as the photos"
+    )
     add("--seed", metavar="N", type=int, default=0, help="another seed gives another drawing (default: 0)")
     add("--detail", metavar="D", type=float, help="from 0, a few strokes, to 1, many (default: 0.5)")
     add("--tries", metavar="N", type=int, help="how many drawings the best is chosen from (default: the model's)")
@@ -27,40 +30,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Result:
-    from photo2strokes.data_shards import storage, writers
-    from photo2strokes.data_shards.photo import PHOTO_SUFFIXES
+    from photo2strokes.data_shards.photo_files import find_photos
 
-    found = [item for url in options.photos for item in storage.find(url, PHOTO_SUFFIXES).items()]
-    urls, stems = [url for _, url in found], [posixpath.splitext(name)[0] for name, _ in found]
-    out, skipped = options.out, list[str]()
-    if outputs.is_folder(out):
-        targets = [storage.join(out, name) for name in outputs.distinct_names(stems, ".svg")]
-    else:
-        writers.for_path(out)
-        targets = [out]
-    outputs.spare_inputs(targets, urls)
-
-    if targets[0].lower().endswith(".ndjson"):
-        keys = outputs.distinct_names(map(posixpath.basename, stems), "")
-        rows = [writers.ndjson_row(sketch.strokes, keys[index]) for index, sketch in _drawings(urls, options, skipped)]
-        storage.write(out, b"".join(rows))
-    elif len(targets) < len(urls):
-        raise InputError(f"{out} holds one drawing, not {len(urls)}; name a folder or an .ndjson file")
-    else:
-        for index, sketch in _drawings(urls, options, skipped):
-            sketch.save(targets[index])
+    photos, skipped = find_photos(options.photos, options.mask), list[str]()
+    urls, masks = [photo.url for photo in photos], [photo.mask for photo in photos]
+    stems = [posixpath.splitext(photo.name)[0] for photo in photos]
+    keys = outputs.distinct_names(map(posixpath.basename, stems), "")
+    outputs.Drawings(options).write(
+        stems, keys, [*urls, *filter(None, masks)], _drawings(urls, masks, options, skipped)
+    )
     drawn = len(urls) - len(skipped)
-    return Result(f"Drew {drawn} of {len(urls)} photos to {out}", {"drawn": drawn, "out": out}, skipped)
+    return Result(f"Drew {drawn} of {len(urls)} photos to {options.out}", {"drawn": drawn, "out": options.out}, skipped)
 
 
-def _drawings(urls: list[str], options: argparse.Namespace, skipped: list[str]) -> Iterator[tuple[int, "Sketch"]]:
+def _drawings(
+    urls: list[str], masks: list[str | None], options: argparse.Namespace, skipped: list[str]
+) -> Iterator["Sketch | None"]:
     from photo2strokes.sketcher import Sketcher
 
     how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature")}
-    for index, drawn in enumerate(Sketcher.load(options.model, device=options.device).draw_all(urls, **how)):
-        if isinstance(drawn, InputError):
-            skipped.append(str(drawn))
-        else:
-            yield index, drawn
+    for drawn in Sketcher.load(options.model, device=options.device).draw_all(urls, masks=masks, **how):
+        skipped += [str(drawn)] if isinstance(drawn, InputError) else []
+        yield None if isinstance(drawn, InputError) else drawn
     if len(skipped) == len(urls):
         raise InputError(skipped[0])

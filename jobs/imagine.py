@@ -1,20 +1,16 @@
 """Imagine the photos that sketches show."""
 
 import argparse
-import re
-from itertools import chain
 
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.jobs import outputs
+from photo2strokes.jobs import outputs, sketch_inputs
 from photo2strokes.jobs.result import Result
 from photo2strokes.model.settings import DEFAULT_NAME
-
-BATCH = 64
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sketches", metavar="SKETCH", nargs="+", help="Quick, Draw! ndjson, SVGs, scans, or folders of them")
+    sketch_inputs.add_arguments(parser)
     add(
         "--model",
         default=f"models:/{DEFAULT_NAME}@champion",
@@ -24,15 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Result:
-    from photo2strokes.data_shards import raster, sources, storage
+    from photo2strokes.data_shards import raster, storage
 
-    items = list(sources.read_sketches(options.sketches))
-    sketches = [item for item in items if not isinstance(item, InputError)]
-    skipped = [str(item) for item in items if isinstance(item, InputError)]
-    if not sketches:
-        raise InputError(skipped[0])
+    sketches, files, skipped = sketch_inputs.read(options)
     if outputs.is_folder(options.out):
-        stems = (re.sub(r"[^\w-]", "_", item.name)[:60] or "_" for item in sketches)  # a key_id is not a path
+        stems = map(outputs.file_stem, sketches)
         targets = [storage.join(options.out, name) for name in outputs.distinct_names(stems, ".png")]
     elif options.out.lower().endswith(".png") and len(sketches) == 1:
         targets = [options.out]
@@ -40,15 +32,12 @@ def run(options: argparse.Namespace) -> Result:
         raise InputError(
             f"--out {options.out}: name a folder, or a .png file for one sketch ({len(sketches)} were read)"
         )
-    found = (storage.find(url, sources.SKETCH_SUFFIXES).values() for url in options.sketches)
-    outputs.spare_inputs(targets, chain.from_iterable(found))
+    outputs.spare_inputs(targets, files)
 
     from photo2strokes.sketcher import Sketcher
 
-    model = Sketcher.load(options.model).model
-    for start in range(0, len(sketches), BATCH):
-        photos = model.imagine([item.sketch for item in sketches[start : start + BATCH]])
-        for target, pixels in zip(targets[start : start + BATCH], photos, strict=True):
-            storage.write(target, raster.encode_png(pixels))
+    photos = Sketcher.load(options.model).model.imagine([item.sketch for item in sketches])
+    for target, pixels in zip(targets, photos, strict=True):
+        storage.write(target, raster.encode_png(pixels))
     facts = {"imagined": len(sketches), "out": options.out}
     return Result(f"Imagined {len(sketches)} photos to {options.out}", facts, skipped)

@@ -13,6 +13,7 @@ if __name__ == "__main__":
 
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.jobs import sketch_inputs
 from photo2strokes.jobs.inspect_data import describe_counts
 from photo2strokes.jobs.result import Result
 from photo2strokes.model.settings import COUNT, checked
@@ -22,10 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--qmul", metavar="DIR", help="ChairV2 or ShoeV2, as distributed")
-    source.add_argument(
-        "--sketches", metavar="URL", nargs="+", help="Quick, Draw! ndjson, SVGs, scans, or folders of them"
-    )
+    source.add_argument("--sketches", metavar="URL", nargs="+", help=sketch_inputs.HELP)
     add("--photos", metavar="URL", help="a folder of photos; they need not show what the sketches show")
+    add("--mask", metavar="URL", help="a folder of images in which the object is white, named as the photos")
     add("--pairs", metavar="CSV", help="columns `sketch` (a key_id) and `photo` (a path in the folder)")
     add("--out", metavar="URL", required=True, help="a folder or bucket prefix")
     add("--overwrite", action="store_true", help="replace the data set that is there")
@@ -43,19 +43,23 @@ def run(options: argparse.Namespace) -> Result:
     workers = None if options.workers is None else checked("workers", COUNT, options.workers)
     if options.qmul and (options.photos or options.pairs or options.test is not None):
         raise InputError("--qmul brings its own photos, pairs and test split")
-    if options.pairs and not options.photos:
-        raise InputError("--pairs needs --photos")
+    if (options.pairs or options.mask) and not options.photos:
+        raise InputError(f"{'--pairs' if options.pairs else '--mask'} needs --photos")
     source = (
         sources.from_qmul(options.qmul)
         if options.qmul
-        else sources.from_files(options.photos, options.sketches, options.pairs)
+        else sources.from_files(options.photos, options.sketches, options.pairs, options.mask)
     )
 
     from photo2strokes.data_shards.pack import Shares, pack
     from photo2strokes.distributed.packing import Packers
 
     shares = Shares(options.validation, Shares.test if options.test is None else options.test)
-    out, inputs = storage.absolute(options.out), filter(None, [options.qmul, options.photos, *(options.sketches or ())])
+    out, inputs = (
+        storage.absolute(options.out),
+        filter(None, [options.qmul, options.photos, options.mask, *(options.sketches or ())]),
+    )
+    storage.check_writable(out)
     with Packers(workers, inputs) as packers:
         manifest, report = pack(source, out, preprocessing, shares, overwrite=options.overwrite, spread=packers)
     cost = report.simplifying

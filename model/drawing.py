@@ -1,6 +1,6 @@
 """A trained model: drawing with it, and keeping it as safetensors with a JSON config."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -71,11 +71,12 @@ class Model:
         return self._sketches(lambda batch: mean_of(self.nets.E_S(batch)), points, seeds, style)
 
     @torch.no_grad()
-    def imagine(self, sketches: Sequence[Sketch]) -> list[Pixels]:
+    def imagine(self, sketches: Sequence[Sketch]) -> Iterator[Pixels]:
         if not self.config.imagines:
             raise InputError("this model never learnt to imagine photos: it has no G_I")
-        batches = torch.from_numpy(self._points(sketches)).to(self.nets.device).split(AT_ONCE)
-        return [photo for batch in batches for photo in to_pixels(self.nets.imagine(batch)).contiguous().cpu().numpy()]
+        for start in range(0, len(sketches), AT_ONCE):
+            points = torch.from_numpy(self._points(sketches[start : start + AT_ONCE])).to(self.nets.device)
+            yield from to_pixels(self.nets.imagine(points)).contiguous().cpu().numpy()
 
     def _learnt(self) -> nn.Module:
         return nn.ModuleDict({name: self.nets.get_submodule(name) for name in self.config.learnt})

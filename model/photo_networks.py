@@ -1,6 +1,7 @@
 """E_I, G_I and D_I. Photos are (batch, 3, side, side) in [-1, 1]."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +9,8 @@ from torch import Tensor, nn
 
 from photo2strokes.model.accelerate import fused, reduced_precision
 from photo2strokes.model.sizes import VectorSize
+
+EPSILON = 1e-5
 
 
 def from_pixels(pixels: Tensor) -> Tensor:
@@ -39,17 +42,48 @@ class _InstanceNormRelu(nn.Module):
         self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
 
     def forward(self, features: Tensor) -> Tensor:
-        if not features.is_cpu:
-            return _instance_norm_relu(features, self.weight, self.bias)
-        # The batch norm of one sample is its instance norm, and the only CPU kernel that is fast with channels last.
-        alone = (F.batch_norm(sample, None, None, self.weight, self.bias, True) for sample in features.split(1))
-        return torch.cat([sample.relu_() for sample in alone])
+        normed: Tensor = (_SampleBySample.apply if features.is_cpu else _instance_norm_relu)(
+            features, self.weight, self.bias
+        )
+        return normed
+
+
+class _SampleBySample(torch.autograd.Function):
+    """`_instance_norm_relu` for a CPU, where only batch norm's kernel is fast with the channels last.
+
+    The batch norm of one sample is its instance norm, and one sample stays in the cache from pass to pass.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        outputs, ctx.moments = torch.empty_like(features), []
+        for sample, output in zip(features.split(1), outputs.split(1), strict=True):
+            normed, *moments = torch.native_batch_norm(sample, weight, bias, None, None, True, 0, EPSILON)
+            torch.clamp(normed, min=0, out=output)
+            ctx.moments.append(moments)
+        ctx.save_for_backward(features, weight, outputs)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features, weight, outputs = ctx.saved_tensors
+        totals = torch.empty_like(features), torch.zeros_like(weight), torch.zeros_like(weight)
+        rows = (tensor.split(1) for tensor in (features, outputs, gradients, totals[0]))
+        for sample, output, gradient, for_sample, moments in zip(*rows, ctx.moments, strict=True):
+            passed = torch.ops.aten.threshold_backward.grad_input(gradient, output, 0, grad_input=for_sample)
+            own = torch.ops.aten.native_batch_norm_backward(
+                passed, sample, weight, None, None, *moments, True, EPSILON, [True] * 3
+            )
+            for_sample.copy_(own[0])
+            totals[1].add_(own[1])
+            totals[2].add_(own[2])
+        return totals
 
 
 @fused
 def _instance_norm_relu(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     # A group for each channel: unlike `F.instance_norm`, this leaves the channels last.
-    normed = F.group_norm(features, len(weight), weight, bias).relu()
+    normed = F.group_norm(features, len(weight), weight, bias, EPSILON).relu()
     return normed.to(features.dtype, memory_format=torch.channels_last)
 
 

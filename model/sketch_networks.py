@@ -18,6 +18,9 @@ from photo2strokes.model.sizes import VectorSize
 MAX_FEEDBACK_GRADIENT = 3.0
 READ_TOGETHER = 17  # sketches, on a CPU; fewer would leave its matrix products idle
 
+_Inputs = list[tuple[Tensor | None, list[Tensor]]]
+"""For each step, its rows and what it multiplied."""
+
 
 def lengths_of(points: Tensor) -> Tensor:
     """How many points come before the first finished one."""
@@ -80,7 +83,10 @@ class SketchDecoder(nn.Module):
         return outputs
 
     def draw(self, latents: Tensor, noise: Tensor, temperature: float = 1.0) -> Tensor:
-        """Feeds each point back as the next input, for as many steps as `noise` has. Gradients pass."""
+        """Feeds each point back as the next input, for as many steps as `noise` has. Gradients pass.
+
+        Unless shapes must be static, a finished sketch drops out. `going` then has the rows of the others.
+        """
         point, hidden, cell = self._begin(latents)
         input_weight, hidden_weight, input_bias, hidden_bias = self.lstm.parameters()
         point_weight, latent_weight = input_weight.split([5, latents.shape[1]], 1)
@@ -88,17 +94,20 @@ class SketchDecoder(nn.Module):
         from_latents = F.linear(latents, latent_weight, input_bias + hidden_bias)  # the same at every step
         gates = _EveryStep([point_weight, hidden_weight], from_latents, steps)
         head = _EveryStep([self.head.weight], self.head.bias.expand(len(latents), -1), steps)
-        drawn, finished_B = [], torch.zeros(len(latents), dtype=torch.bool, device=latents.device)
+        drawn, going = [], None
+        padding = point.roll(FINISHED - DOWN, 1)
         for step, noise_now in enumerate(noise.transpose(0, 1).contiguous()):
-            point = _fed_back(point)
-            gates.record(point, hidden)
-            point, hidden, cell = _advance(
-                point, hidden, cell, gates.terms(step), head.terms(step), noise_now, temperature
-            )
-            head.record(hidden)
-            drawn.append(point)
-            if not static_shapes() and finished_B.logical_or_(point[:, 2 + FINISHED] > 0.5).all():
-                break
+            point = _fed_back(point, len(latents))
+            gates.record(going, point, hidden)
+            terms = gates.terms(step, going), head.terms(step, going)
+            point, hidden, cell = _advance(point, hidden, cell, *terms, _only(going, noise_now), temperature)
+            head.record(going, hidden)
+            drawn.append(point if going is None else padding.index_copy(0, going, point))
+            if not static_shapes() and not (goes_on := point[:, 2 + FINISHED] < 0.5).all():
+                if not len(kept := goes_on.nonzero().flatten()):
+                    break
+                going = kept if going is None else going[kept]
+                point, hidden, cell = (_only(kept, state) for state in (point, hidden, cell))
         return torch.stack(drawn, 1)
 
     def _begin(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -107,7 +116,11 @@ class SketchDecoder(nn.Module):
         return start, hidden.contiguous(), cell.contiguous()
 
 
-def _fed_back(point: Tensor) -> Tensor:
+def _only(rows: Tensor | None, values: Tensor) -> Tensor:
+    return values if rows is None else values.index_select(0, rows)
+
+
+def _fed_back(point: Tensor, sketches: int) -> Tensor:
     """The point, with a cap on the gradient that returns to it from later steps.
 
     A drawing is chaotic in its early points, so without one a single sketch in a batch can give a gradient
@@ -115,7 +128,7 @@ def _fed_back(point: Tensor) -> Tensor:
     """
     if not point.requires_grad:
         return point
-    fed, cap = point.view_as(point), MAX_FEEDBACK_GRADIENT / len(point)
+    fed, cap = point.view_as(point), MAX_FEEDBACK_GRADIENT / sketches
     fed.register_hook(lambda gradient: gradient.renorm(2, 0, cap))
     return fed
 
@@ -147,25 +160,26 @@ class _EveryStep:
     """
 
     def __init__(self, weights: list[Tensor], bias: Tensor, steps: int) -> None:
-        self.inputs: list[list[Tensor]] = []
+        self.inputs: _Inputs = []
         self.weights = [weight.detach().contiguous() for weight in weights]
         self.biases = _CollectGradients.apply(self.inputs, steps, bias.contiguous(), *weights)  # type: ignore[no-untyped-call]
 
-    def terms(self, step: int) -> tuple[Tensor, ...]:
-        return *self.weights, self.biases[step]
+    def terms(self, step: int, rows: Tensor | None) -> tuple[Tensor, ...]:
+        return *self.weights, _only(rows, self.biases[step])
 
-    def record(self, *inputs: Tensor) -> None:
-        self.inputs.append([tensor.detach() for tensor in inputs])
+    def record(self, rows: Tensor | None, *inputs: Tensor) -> None:
+        self.inputs.append((rows, [tensor.detach() for tensor in inputs]))
 
 
 class _CollectGradients(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: list[list[Tensor]], steps: int, bias: Tensor, *weights: Tensor) -> Any:
+    def forward(ctx: Any, inputs: _Inputs, steps: int, bias: Tensor, *weights: Tensor) -> Any:
         ctx.inputs = inputs
         return tuple(bias.detach() for _ in range(steps))
 
     @staticmethod
     def backward(ctx: Any, *step_gradients: Tensor) -> Any:
-        gradients_TBO = torch.stack(step_gradients[: len(ctx.inputs)])
-        for_weights = (gradients_TBO.flatten(0, 1).T @ torch.cat(each) for each in zip(*ctx.inputs, strict=True))
-        return None, None, gradients_TBO.sum(0), *for_weights
+        rows, inputs = zip(*ctx.inputs, strict=True)
+        gradients_NO = torch.cat(list(map(_only, rows, step_gradients)))
+        for_weights = (gradients_NO.T @ torch.cat(each) for each in zip(*inputs, strict=True))
+        return None, None, torch.stack(step_gradients[: len(rows)]).sum(0), *for_weights

@@ -18,8 +18,8 @@ import numpy as np
 
 from photo2strokes.data_shards import painting, raster, shards
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Sketch, stroke_length
+from photo2strokes.data_shards.raster import Pixels, stroke_length
+from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.model.drawing import Model
 
 SCORE_VERSION = 2

@@ -15,17 +15,23 @@ class SketcherModel:
         self.sketcher = sketcher
 
     def predict(self, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """For each file's bytes in `image`: an `svg`, and `strokes` as JSON lists of x, y points."""
+        """For each file's bytes in `image`, and perhaps in `mask`: an `svg`, and `strokes` as JSON lists of points."""
+        photos, sketches = [_content(cell) or b"" for cell in model_input["image"]], []
+        masks = list(map(_content, model_input["mask"])) if "mask" in model_input else None
         try:
-            sketches = []
-            for drawn in self.sketcher.draw_all(list(map(bytes, model_input["image"])), **(params or {})):
+            for row, drawn in enumerate(self.sketcher.draw_all(photos, masks=masks, **(params or {}))):
                 if isinstance(drawn, InputError):
-                    raise drawn
+                    raise InputError(f"row {row}: {drawn}")
                 sketches.append(drawn)
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
         strokes = [json.dumps([s.astype(float).round(2).tolist() for s in sketch.strokes]) for sketch in sketches]
         return pd.DataFrame({"svg": [sketch.svg() for sketch in sketches], "strokes": strokes}, model_input.index)
+
+
+def _content(cell: object) -> bytes | None:
+    """Never a path or a URL, which would let a client read the server's files."""
+    return bytes(cell) if isinstance(cell, bytes | bytearray) and cell else None
 
 
 def _load_pyfunc(data_path: str) -> SketcherModel:

@@ -9,8 +9,9 @@ import torch
 from PIL import Image
 
 from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.images import PhotoSource
 from photo2strokes.data_shards.parallel import in_threads
-from photo2strokes.data_shards.photo import Photo, PhotoSource, read_photo
+from photo2strokes.data_shards.photo import Photo, read_photo
 from photo2strokes.data_shards.processes import in_processes, usable_cores
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.distributed.model_source import model_folder
@@ -40,14 +41,15 @@ class Sketcher:
             raise InputError(f"{model} learnt from sketches alone; train it on photos with --init first")
         return cls(loaded.only_for_drawing(device))
 
-    def read(self, photo: PhotoSource | Photo) -> Photo:
+    def read(self, photo: PhotoSource | Photo, mask: PhotoSource | None = None) -> Photo:
         """Takes a path or URL, a file's bytes, a Pillow image or an RGB array."""
-        return photo if isinstance(photo, Photo) else read_photo(photo, self.model.config.preprocessing)
+        return photo if isinstance(photo, Photo) else read_photo(photo, self.model.config.preprocessing, mask)
 
     def draw(
         self,
         photo: PhotoSource | Photo,
         *,
+        mask: PhotoSource | None = None,
         seed: int = 0,
         detail: float | None = None,
         tries: int | None = None,
@@ -55,24 +57,27 @@ class Sketcher:
     ) -> Sketch:
         """The strokes are in the photo's own pixels, so they overlay it. None stands for the model's default."""
         style = self.model.nets.USUAL_STYLE.but(detail=detail, tries=tries, temperature=temperature)
-        photo = self.read(photo)
+        photo = self.read(photo, mask)
         with one_thread():
             return photo.overlay(self.model.draw([photo.pixels], [seed], style)[0])
 
-    def draw_all(self, photos: Sequence[PhotoSource], **how: Any) -> Iterator[Sketch | InputError]:
+    def draw_all(
+        self, photos: Sequence[PhotoSource], *, masks: Sequence[PhotoSource | None] | None = None, **how: Any
+    ) -> Iterator[Sketch | InputError]:
         """What `draw` gives for each, in order, on all cores. A photo that cannot be read gives its error."""
         cores = usable_cores()
         processes = min(cores, len(photos) // PHOTOS_A_PROCESS) if self.model.nets.device.type == "cpu" else 1
+        read = in_threads(self._try_to_read, zip(photos, masks or [None] * len(photos), strict=True), cores)
         # Never as a batch: rounding would then depend on the other photos, and could tip a choice.
-        return in_processes(partial(self._draw_if_read, how), in_threads(self._try_to_read, photos, cores), processes)
+        return in_processes(partial(self._draw_if_read, how), read, processes)
 
     def imagine(self, sketch: Sketch) -> Image.Image:
         """The photo that the model sees in a sketch."""
-        return Image.fromarray(self.model.imagine([sketch])[0])
+        return Image.fromarray(next(self.model.imagine([sketch])))
 
-    def _try_to_read(self, photo: PhotoSource) -> Photo | InputError:
+    def _try_to_read(self, photo_and_mask: tuple[PhotoSource, PhotoSource | None]) -> Photo | InputError:
         try:
-            return self.read(photo)
+            return self.read(*photo_and_mask)
         except InputError as error:
             return error
 

@@ -3,10 +3,12 @@
 import os
 import re
 
+import pytest
 import torch
 import torch.distributed as dist
 import torch.multiprocessing
 
+from photo2strokes.model.model_config import BUILTIN_FOLDER
 from tests.helpers import train_locally
 from tests.processes import Started
 
@@ -48,3 +50,19 @@ def assert_one_whole_record(client, run_id, name):
     assert sorted(metric.step for metric in client.get_metric_history(run_id, "validation/score")) == SCORED
     steps = [metric.step for metric in client.get_metric_history(run_id, "loss/generators")]
     assert len(steps) == len(set(steps)) and set(SCORED) < set(steps)
+
+
+def register_builtin(data, folder):
+    """Returns the version's URI, and that of the new store in `folder` that holds it."""
+    from photo2strokes.distributed import mlflow_store, registry, source_code
+    from photo2strokes.distributed.tracking import TrackedRun
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PHOTO2STROKES_HOME", str(folder / "home"))
+        run, package = TrackedRun.create("shipped", {}, data.hash, {}), source_code.copy_to(folder / "source")
+        registered, store = (
+            registry.register(run, BUILTIN_FOLDER, "shipped", data, package),
+            mlflow_store.tracking_uri(),
+        )
+        mlflow_store.mlflow.set_tracking_uri(None)
+    return registered.uri, store

@@ -4,7 +4,7 @@ import numpy as np
 
 from photo2strokes.data_shards import raster, shards
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.data_shards.svg import parse_svg
+from photo2strokes.data_shards.readers.svg import parse_svg
 from photo2strokes.model.evaluation import canvas, geometry
 from tests.processes import Started
 

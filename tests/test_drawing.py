@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from photo2strokes import InputError, Sketcher
-from photo2strokes.data_shards.svg import parse_svg
+from photo2strokes.data_shards.readers.svg import parse_svg
 from tests.helpers import assert_refused, command, train_locally
 
 

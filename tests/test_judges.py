@@ -10,10 +10,11 @@ import pytest
 from photo2strokes.data_shards import shards, sources, storage, synthetic
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.pack import Shares, pack
+from photo2strokes.data_shards.photo_files import PhotoFile
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import encode_png, on_paper
+from photo2strokes.data_shards.readers.entries import NamedSketch
 from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.data_shards.sources import NamedSketch, PhotoFile
 from photo2strokes.model.evaluation import canvas, fitting, geometry, imagining, retrieval
 from photo2strokes.model.evaluation.likeness import LikenessJudge, kid
 from photo2strokes.model.evaluation.recognition import LabelledSet, RecognitionJudge

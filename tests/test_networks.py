@@ -50,10 +50,14 @@ def test_below_its_cap_the_drawing_loop_has_the_points_and_gradients_of_a_plain_
         points.append(Mixture.from_output(decoder.head(hidden[0])).sample(noise[:, step], 1.0))
     plain, ours = torch.stack(points[1:], 1), decoder.draw(latents, noise)
 
-    torch.testing.assert_close(ours, plain)
-    # Only the last point is judged, so all that earlier steps receive comes back through the loop.
+    last = lengths_of(plain).clamp(max=11)
+    assert 0 < (last < 11).sum() < 16 and torch.equal(lengths_of(ours), lengths_of(plain))
+    own = torch.arange(12) <= last[:, None]
+    torch.testing.assert_close(ours[own], plain[own])
+    # Only each sketch's last point is judged, so all that earlier steps receive comes back through the loop.
     expected, found = (
-        torch.autograd.grad(p[:, -1].sin().sum(), [latents, *decoder.parameters()]) for p in (plain, ours)
+        torch.autograd.grad(p[torch.arange(16), last].sin().sum(), [latents, *decoder.parameters()])
+        for p in (plain, ours)
     )
     assert relative_error(flat(found), flat(expected)) < 1e-10
 
@@ -80,7 +84,8 @@ def test_teacher_forcing_on_a_drawing_gives_back_the_mixtures_that_drew_it():
     latents, noise = torch.randn(4, 16), nets.drawing_noise(Noise(4, slice(None), CPU).seed(0), 10)
     drawn = nets.G_S.draw(latents, noise)
     again = Mixture.from_output(nets.G_S(latents, drawn)).sample(noise[:, : drawn.shape[1]], 1.0)
-    torch.testing.assert_close(again, drawn)
+    own = torch.arange(drawn.shape[1]) <= lengths_of(drawn)[:, None]
+    torch.testing.assert_close(again[own], drawn[own])
 
 
 def test_full_has_the_baselines_sizes():

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from photo2strokes.data_shards import photo as photo_module
-from photo2strokes.data_shards import raster, shards, synthetic
+from photo2strokes.data_shards import images, raster, shards, synthetic
 from photo2strokes.data_shards.edges import vectorise_edges
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.photo import read_photo
@@ -41,6 +40,14 @@ def black_behind_alpha(image):
         lambda image: saved(image.convert("P"), "PNG"),
         lambda image: saved(Image.fromarray(np.asarray(image).astype(np.uint16) * 257), "PNG"),
         lambda image: saved(image, "WEBP", lossless=True),
+        lambda image: saved(image, "HEIF", quality=90),
+        lambda image: saved(image, "PNG", exif=b"Exif\0\0damaged"),
+        lambda image: saved(image, "AVIF", quality=90),
+        lambda image: saved(image.convert("RGBA"), "BMP"),
+        lambda image: saved(image.convert("RGB").convert("LAB"), "TIFF"),
+        lambda image: saved(Image.fromarray(np.asarray(image) / np.float32(255)), "TIFF"),
+        lambda image: saved(Image.fromarray(np.asarray(image).astype(np.int32) * 257), "TIFF"),
+        lambda image: saved(image.resize((7072, 7072), Image.Resampling.NEAREST), "JPEG"),
         lambda image: saved(image.resize((2304, 2304), Image.Resampling.NEAREST), "TIFF"),
     ],
 )
@@ -48,6 +55,46 @@ def test_a_picture_reads_the_same_however_it_was_saved(save):
     image = Image.fromarray(synthetic.photo(np.random.default_rng(1))).convert("L")
     difference = read_photo(save(image), USUAL).pixels.astype(int) - read_photo(image, USUAL).pixels
     assert np.abs(difference).mean() < 3
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
+@pytest.mark.parametrize(("orientation", "turn"), [(3, 180), (6, 90), (8, 270)])
+@pytest.mark.parametrize("scale", [1, 9])
+def test_strokes_are_in_the_pixels_of_the_upright_photo(format, orientation, turn, scale):
+    pixels, exif = np.full((120, 250, 3), 255, np.uint8), Image.Exif()
+    pixels[20:63, 140:226], exif[0x0112] = 20, orientation
+    stored = (
+        Image.fromarray(pixels).resize((250 * scale, 120 * scale), Image.Resampling.NEAREST).rotate(turn, expand=True)
+    )
+    photo = read_photo(saved(stored, format, exif=exif.tobytes()), USUAL)
+    assert photo.original_size == (250 * scale, 120 * scale)
+    np.testing.assert_allclose(np.array([*photo.corner, photo.side]) / scale, [133, -8.5, 100], atol=3)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (1, 4000), (3000, 2), (9, 700)])
+@pytest.mark.parametrize("noise", [0, 255])
+def test_any_shape_is_read_or_refused_in_words(shape, noise):
+    pixels = 255 - np.random.default_rng(0).integers(0, noise + 1, (*shape, 3)).astype(np.uint8)
+    pixels[shape[0] // 2, shape[1] // 3 : shape[1] // 2 + 1] = 0
+    try:
+        assert read_photo(pixels, USUAL).pixels.shape == (128, 128, 3)
+    except InputError as error:
+        assert noise and "no object" in str(error)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "BMP"])
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::PIL.Image.DecompressionBombWarning")
+def test_a_damaged_photo_is_read_or_refused_in_words(format):
+    random, refused = np.random.default_rng(0), 0
+    whole = saved(Image.fromarray(synthetic.photo(random)).resize((48, 48)), format)
+    for _ in range(60):
+        at = int(len(whole) * random.random() ** 3)  # mostly in the header
+        try:
+            damaged = whole[:at] + random.bytes(2) + whole[at + 2 :] * (random.random() < 0.8)
+            assert read_photo(damaged, USUAL).pixels.shape == (128, 128, 3)
+        except InputError:
+            refused += 1
+    assert refused > 5
 
 
 @pytest.mark.parametrize(("ground", "scale"), [(255, 1), (150, 1), (255, 4)])
@@ -61,6 +108,8 @@ def test_the_object_is_centred_and_strokes_go_back_onto_it(ground, scale):
     overlaid = photo.overlay(Sketch.from_strokes([[(0.07, 0.285), (0.93, 0.715)]]))
     np.testing.assert_allclose(overlaid.strokes[0] / scale, [(280, 40), (480, 140)], atol=1.5)
     assert overlaid.size == (500 * scale, 300 * scale)
+    (astray,) = photo.overlay(Sketch.from_strokes([[(1.5, -0.5)]])).strokes
+    np.testing.assert_allclose(astray / scale, [(499, 1)], atol=0.2)
 
 
 @pytest.mark.parametrize(
@@ -69,9 +118,10 @@ def test_the_object_is_centred_and_strokes_go_back_onto_it(ground, scale):
         (b"", "not an image"),
         (saved(Image.effect_noise((200, 200), 50), "PNG")[:3000], "truncated"),
         (saved(Image.new("RGB", (50, 50), "white"), "PNG"), "no object"),
-        (saved(Image.new("1", (9000, 9000)), "PNG"), f"over {photo_module.MAX_PIXELS // 10**6} megapixels"),
+        (saved(Image.new("1", (9000, 9000)), "PNG"), f"over {images.MAX_PIXELS // 10**6} megapixels"),
+        (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "not an image"),  # Pillow would start Ghostscript
     ],
-    ids=["empty", "cut", "blank", "huge"],
+    ids=["empty", "cut", "blank", "huge", "program"],
 )
 def test_a_bad_photo_is_named_with_its_cause(content, cause, tmp_path):
     (tmp_path / "bad.png").write_bytes(content)

@@ -8,8 +8,9 @@ from PIL import Image
 
 from photo2strokes.data_shards import raster, sources
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.data_shards.scans import read_scan
-from photo2strokes.data_shards.sketch import Sketch, stroke_length
+from photo2strokes.data_shards.raster import stroke_length
+from photo2strokes.data_shards.readers.scans import read_scan
+from photo2strokes.data_shards.sketch import Sketch
 from tests.helpers import SHARED_DATA, assert_refused, command
 
 ANGLES = np.linspace(0, 2 * np.pi, 80)
@@ -51,6 +52,18 @@ def test_a_scan_gives_back_the_centre_lines_whole_and_the_outline_first(side, pe
     np.testing.assert_allclose(sorted(lengths[1:]), [0, 0.15, 0.566, 0.566], atol=0.03)
     off_centre = raster.distance_to(page(side=400, pen=0.004) < 200)[raster.ink(strokes, 400, 0.001) > 100]
     assert off_centre.max() < 4 and off_centre.mean() < 1
+
+
+def test_the_table_around_a_photographed_sheet_is_no_ink():
+    table = cv2.resize(np.random.default_rng(0).integers(40, 140, (200, 8), np.uint8), (1200, 900))
+    aslant = cv2.getPerspectiveTransform(
+        np.float32([(0, 0), (400, 0), (400, 400), (0, 400)]),
+        np.float32([(310, 90), (950, 130), (1010, 820), (220, 780)]),
+    )
+    picture = cv2.warpPerspective(page() // 10 * 9, aslant, (1200, 900), table, borderMode=cv2.BORDER_TRANSPARENT)
+    strokes = [cv2.perspectiveTransform(s[None], np.linalg.inv(aslant))[0] / 400 for s in read_scan(picture).strokes]
+    lengths = [stroke_length(stroke) for stroke in Sketch(tuple(strokes)).simplified(0.004, 999).strokes]
+    np.testing.assert_allclose(sorted(lengths), [0, 0.15, 0.566, 0.566, 2 * np.pi * 0.4], atol=0.04)
 
 
 @pytest.mark.parametrize(

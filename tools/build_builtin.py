@@ -13,6 +13,7 @@ from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import FORMAT
 from photo2strokes.data_shards.pack import Shares, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.readers.entries import NamedSketch
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.distributed import training
 from photo2strokes.distributed.model_source import model_folder
@@ -33,7 +34,7 @@ def is_worth_learning(sketch: Sketch) -> bool:
     return bool(kept.point_count >= FEWEST_POINTS and LEAST_INK < kept.ink_length < MOST_INK_A_PIXEL * covered)
 
 
-def chosen(quickdraw: str) -> Iterator[sources.NamedSketch | InputError]:
+def chosen(quickdraw: str) -> Iterator[NamedSketch | InputError]:
     return (s for s in sources.read_sketches([quickdraw]) if isinstance(s, InputError) or is_worth_learning(s.sketch))
 
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from photo2strokes.data_shards import raster
-from photo2strokes.data_shards.photo import foreground
+from photo2strokes.data_shards.ground import foreground
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketch import Sketch
 

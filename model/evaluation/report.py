@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from photo2strokes.data_shards import raster, writers
+from photo2strokes.data_shards import raster, svg_writer
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.model.drawing import Model
@@ -140,7 +140,7 @@ def _imagined(sketches: Sequence[Sketch], models: Mapping[str, Model]) -> str:
     able = {name: model for name, model in models.items() if model.config.imagines}
     if not (sketches and able):
         return ""
-    photos = [model.imagine(sketches) for model in able.values()]
+    photos = [list(model.imagine(sketches)) for model in able.values()]
     body = ([_animated(sketch), *map(_image, row)] for sketch, *row in zip(sketches, *photos, strict=True))
     head = ["a person's sketch", *(_label(name, {"recipe": model.config.recipe}) for name, model in able.items())]
     return f"<h2>Sketch to photo</h2>{_table(head, body, 'pictures')}"
@@ -152,4 +152,4 @@ def _image(pixels: Pixels) -> str:
 
 
 def _animated(sketch: Sketch) -> str:
-    return f'<td><svg viewBox="0 0 1 1">{writers.animated_paths(canvas.alike(sketch).strokes)}</svg></td>'
+    return f'<td><svg viewBox="0 0 1 1">{svg_writer.animated_paths(canvas.alike(sketch).strokes)}</svg></td>'

@@ -167,7 +167,7 @@ def evaluate(manifest: Manifest, split: str, models: Mapping[str, Model], judges
         drawings = [sketch for row in seed_rows(SEEDS, len(photos)) for sketch in model.draw(photos, row)]
         facts: dict[str, Any] = {"recipe": model.config.recipe, "validation_score": validator.value_of(model)}
         if model.config.imagines and people:
-            facts |= judges.imagined(people, model.imagine(people))
+            facts |= judges.imagined(people, list(model.imagine(people)))
         entries.append(Entry(name, drawings, np.tile(np.arange(len(photos)), SEEDS), facts, SEEDS))
     results = {
         "data": manifest.url,

@@ -6,12 +6,14 @@ from itertools import combinations
 import cv2
 import numpy as np
 
-from photo2strokes.data_shards.photo import PhotoSource, opened
-from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Floats, Sketch, stroke_length
+from photo2strokes.data_shards.images import PhotoSource, opened
+from photo2strokes.data_shards.raster import Pixels, stroke_length
+from photo2strokes.data_shards.sketch import Floats, Sketch
 from photo2strokes.data_shards.tracing import followed, in_drawing_order
 
 SIDE = 768  # larger scans are shrunk to this
+LARGEST_SIDE = 4096  # at which they are decoded
+SMALLEST_SHEET = 0.15  # of a picture that also shows the table
 FAINTEST_INK = 40  # of 255, below the paper around it
 MOST_INK = 0.25  # of the page
 MOST_STEPS = 0.2  # of the ink
@@ -25,34 +27,52 @@ End = tuple[int, int]
 
 def read_scan(source: PhotoSource) -> Sketch:
     """In the image's own pixels."""
-    from skimage.morphology import skeletonize
-
-    with opened(source) as image:
-        scale = max(1, max(image.size) / SIDE)
-        thickened = cv2.erode(np.asarray(image.convert("L")), np.ones((2 * round(scale / 2) + 1,) * 2, np.uint8))
-        size = [max(1, round(side / scale)) for side in image.size]  # shrinking would wash out a thin line
-        ink = _ink(np.asarray(cv2.resize(thickened, size, interpolation=cv2.INTER_AREA), np.uint8))
-        skeleton = skeletonize(ink).astype(np.uint8)  # type: ignore[no-untyped-call]
-        strokes = _strokes(skeleton, line_width=ink.sum() / skeleton.sum())
+    with opened(source, LARGEST_SIDE) as picture:
+        grey = np.asarray(picture.on_white().convert("L"))
+        scale = max(1, max(grey.shape) / SIDE)
+        thickened = cv2.erode(grey, np.ones((2 * round(scale / 2) + 1,) * 2, np.uint8))
+        size = [max(1, round(side / scale)) for side in grey.shape[::-1]]  # shrinking would wash out a thin line
+        strokes = centre_lines(_ink(np.asarray(cv2.resize(thickened, size, interpolation=cv2.INTER_AREA), np.uint8)))
     longest = max(map(stroke_length, strokes))
     main = in_drawing_order([s for s in strokes if stroke_length(s) >= MAIN_STROKE * longest], np.zeros(2, np.float32))
     details = in_drawing_order([s for s in strokes if stroke_length(s) < MAIN_STROKE * longest], main[-1][-1])
-    return Sketch((*main, *details)).transformed(scale, scale / 2, image.size)
+    return Sketch((*main, *details)).transformed(scale * picture.step, scale * picture.step / 2, picture.size)
 
 
 def _ink(grey: Pixels) -> np.ndarray:
     """Against the paper nearby, so that uneven light does not count."""
     paper = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((max(grey.shape) // 32 * 2 + 1,) * 2, np.uint8))
     darkness = 255 - cv2.divide(grey, paper, scale=255)
-    threshold, _ = cv2.threshold(darkness, 0, 255, cv2.THRESH_OTSU)
-    ink = darkness > max(FAINTEST_INK, 0.7 * threshold)  # below Otsu's, which breaks thin lines
-    if not ink.any():
-        raise ValueError("no dark lines were found in it")
     # A surface is too wide to count as ink, so it shows as a step in the paper.
     steps = cv2.morphologyEx(paper, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) > FAINTEST_INK / 2
-    if ink.mean() > MOST_INK or steps.sum() > MOST_STEPS * ink.sum():
+    sheet = _sheet(paper, steps)
+    threshold, _ = cv2.threshold(darkness[sheet], 0, 255, cv2.THRESH_OTSU)
+    ink = sheet & (darkness > max(FAINTEST_INK, 0.7 * threshold))  # below Otsu's, which breaks thin lines
+    if not ink.any():
+        raise ValueError("no dark lines were found in it")
+    if ink[sheet].mean() > MOST_INK or steps[sheet].sum() > MOST_STEPS * ink.sum():
         raise ValueError("not a drawing of dark lines on paper")
     return np.asarray(ink)
+
+
+def _sheet(paper: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The part that shows the paper: all, unless the middle lies in a large convex region on a darker table."""
+    _, regions = cv2.connectedComponents((~steps).astype(np.uint8), connectivity=4)
+    middle = regions[len(regions) // 2, regions.shape[1] // 2]
+    sheet = (regions == middle).astype(np.uint8)
+    hull = cv2.fillConvexPoly(np.zeros_like(sheet), cv2.convexHull(cv2.findNonZero(sheet)), 1)
+    is_a_sheet = middle and SMALLEST_SHEET < hull.mean() < 0.98 and sheet.sum() > 0.95 * hull.sum()
+    if not is_a_sheet or np.median(paper[hull > 0]) <= np.median(paper[hull == 0]):
+        return np.ones_like(steps)
+    return np.asarray(cv2.erode(hull, np.ones((9, 9), np.uint8)) > 0)
+
+
+def centre_lines(ink: np.ndarray) -> list[Floats]:
+    """Of the pixels that are set, in no order."""
+    from skimage.morphology import skeletonize
+
+    skeleton = skeletonize(ink).astype(np.uint8)  # type: ignore[no-untyped-call]
+    return _strokes(skeleton, line_width=ink.sum() / skeleton.sum())
 
 
 def _strokes(skeleton: Pixels, line_width: float) -> list[Floats]:

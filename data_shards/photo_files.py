@@ -1,0 +1,38 @@
+"""Finds photos, and each one's mask."""
+
+import posixpath
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from photo2strokes.data_shards import storage
+from photo2strokes.data_shards.images import PHOTO_SUFFIXES
+
+
+@dataclass(frozen=True, slots=True)
+class PhotoFile:
+    name: str
+    url: str
+    split: str | None = None
+    """Set where the data brings its own split."""
+    mask: str | None = None
+
+
+def find_photos(urls: Iterable[str], masks: str | None = None) -> list[PhotoFile]:
+    """`masks` is one file for all, or a folder in which they are named as the photos, with any suffix."""
+    found = [item for url in urls for item in storage.find(url, PHOTO_SUFFIXES).items()]
+    if masks is None:
+        return [PhotoFile(*item) for item in found]
+    named, is_folder = storage.find(masks, PHOTO_SUFFIXES), storage.is_folder(masks)
+    by_stem, are_masks = {_stem(name): url for name, url in named.items()}, set(map(storage.absolute, named.values()))
+
+    def mask_of(name: str) -> str:
+        """One that is missing is named when it is read, and costs only its own photo."""
+        return named.get(name) or by_stem.get(_stem(name)) or storage.join(masks, name)
+
+    photos = [item for item in found if storage.absolute(item[1]) not in are_masks] or found
+    return [PhotoFile(name, url, mask=mask_of(name) if is_folder else masks) for name, url in photos]
+
+
+def _stem(name: str) -> str:
+    return unicodedata.normalize("NFC", posixpath.splitext(name)[0])

@@ -1,0 +1,31 @@
+"""The `*_Coordinate` file of ChairV2 and ShoeV2: a pickled table of absolute x, y and a flag where the pen lifts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from photo2strokes.data_shards import storage
+from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.readers.entries import MAX_ARRAY_BYTES, NamedSketch, check_counts
+from photo2strokes.data_shards.readers.pickles import array_of, check_repeats, unpickled
+from photo2strokes.data_shards.sketch import Sketch
+
+
+def entries(stem: str, url: str) -> Iterator[NamedSketch | InputError]:
+    """Named by their keys, such as `train/PHOTO_1`."""
+    with storage.blame(url, ValueError):
+        table = unpickled(content := storage.read(url, MAX_ARRAY_BYTES))
+        if not isinstance(table, dict) or not all(isinstance(key, str) for key in table):
+            raise ValueError("not a table of sketches")
+        check_repeats(table.values(), len(content))
+    for key, item in table.items():
+        try:
+            rows = array_of(item)
+            if not isinstance(rows, np.ndarray) or rows.shape[1:] != (3,):
+                raise ValueError("not rows of x, y and a flag")
+            check_counts(len(rows), int(np.count_nonzero(rows[:, 2])))
+            yield NamedSketch(
+                key.strip("/"), Sketch.from_strokes(np.split(rows[:, :2], np.flatnonzero(rows[:, 2]) + 1))
+            )
+        except ValueError as error:
+            yield InputError(f"{url}, {key}: {error}")
