@@ -7,7 +7,7 @@ from photo2strokes.data_shards.ground import foreground
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import Pixels, resize, stroke_length
 from photo2strokes.data_shards.sketch import Floats, Sketch
-from photo2strokes.data_shards.tracing import in_drawing_order, take_nearest
+from photo2strokes.data_shards.tracing import Pile, in_drawing_order
 
 SIDE = 128  # edges are found at one size, so that the figures below hold for any photo
 CANNY_THRESHOLDS = (40, 100)
@@ -51,12 +51,13 @@ def _trace(mask: Pixels, covered: Pixels) -> list[Floats]:
 
 def _joined(pieces: list[Floats]) -> list[Floats]:
     """Pieces whose ends nearly meet become one stroke. The longest strokes come first."""
-    left = sorted(pieces, key=len)[-8 * MAX_STROKES :]  # texture can give thousands of pieces
+    left = Pile(sorted(pieces, key=len)[-8 * MAX_STROKES :])  # texture can give thousands of pieces
     strokes = []
-    while left:
-        stroke = left.pop()
+    for index in reversed(range(len(left.strokes))):
+        if (stroke := left.take(index)) is None:
+            continue
         for _ in ("forward", "backward"):
-            while (piece := take_nearest(left, stroke[-1], JOIN_GAP)) is not None:
+            while (piece := left.take_nearest(stroke[-1], JOIN_GAP)) is not None:
                 stroke = np.concatenate([stroke, piece])
             stroke = stroke[::-1]
         strokes.append(stroke)

@@ -100,12 +100,13 @@ def _without_grain(pixels: Pixels, colour: np.ndarray) -> Pixels:
 
 def object_box(pixels: Pixels, colour: np.ndarray) -> tuple[int, int, int, int]:
     """Left, top, width and height, on a flat ground."""
-    _, _, statistics, _ = cv2.connectedComponentsWithStats(foreground(pixels, colour))
-    boxes = statistics[_are_no_specks(statistics)]
-    if not len(boxes):
+    x, y, width, height = cv2.boundingRect(apart := foreground(pixels, colour))
+    if not width:
         raise ValueError("no object was found in it")
+    _, _, statistics, _ = cv2.connectedComponentsWithStats(apart[y : y + height, x : x + width])
+    boxes = statistics[_are_no_specks(statistics)]
     (left, top), (right, bottom) = boxes[:, :2].min(0), (boxes[:, :2] + boxes[:, 2:4]).max(0)
-    return int(left), int(top), int(right - left), int(bottom - top)
+    return int(x + left), int(y + top), int(right - left), int(bottom - top)
 
 
 def _without_specks(mask: Pixels) -> Pixels:
@@ -116,7 +117,7 @@ def _without_specks(mask: Pixels) -> Pixels:
 def _are_no_specks(statistics: np.ndarray) -> np.ndarray:
     """Dust and compression noise would stretch the object's box."""
     areas = np.concatenate([[0], statistics[1:, cv2.CC_STAT_AREA]])
-    return np.asarray(areas > 0.002 * areas.sum())
+    return np.asarray(areas > min(0.002 * areas.sum(), areas.max() / 2))
 
 
 def _without_shadow(pixels: Pixels, colour: np.ndarray) -> Pixels:

@@ -1,7 +1,6 @@
 """From lines in an image to strokes in an order."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -27,22 +26,31 @@ def followed(lines: np.ndarray) -> Iterator[Floats]:
             yield np.array([*reversed(other_way), start, *one_way], np.float32)
 
 
-def in_drawing_order(strokes: list[Floats], pen: Floats) -> list[Floats]:
-    """People mostly go on with a line near the pen. Empties `strokes`."""
-    ordered: list[Floats] = []
-    while (stroke := take_nearest(strokes, pen, np.inf)) is not None:
+def in_drawing_order(strokes: Sequence[Floats], pen: Floats) -> list[Floats]:
+    """People mostly go on with a line near the pen."""
+    pile, ordered = Pile(strokes), []
+    while (stroke := pile.take_nearest(pen, np.inf)) is not None:
         ordered.append(stroke)
         pen = stroke[-1]
     return ordered
 
 
-def take_nearest(strokes: list[Floats], pen: Floats, reach: float) -> Floats | None:
-    """Removes the stroke with an end nearest the pen, and returns it starting from that end."""
-    if not strokes:
-        return None
-    here = pen.tolist()
-    gaps = [math.dist(here, stroke[end].tolist()) for stroke in strokes for end in (0, -1)]
-    if min(gaps) > reach:
-        return None
-    index, from_far_end = divmod(gaps.index(min(gaps)), 2)
-    return strokes.pop(index)[:: -1 if from_far_end else 1]
+class Pile:
+    """Strokes, of which each can be taken once."""
+
+    def __init__(self, strokes: Sequence[Floats]) -> None:
+        self.strokes = strokes
+        self.ends = np.array(
+            [complex(*stroke[end].tolist()) for stroke in strokes for end in (0, -1)] + [np.inf], complex
+        )
+
+    def take(self, index: int) -> Floats | None:
+        was_there, self.ends[2 * index : 2 * index + 2] = self.ends[2 * index] != np.inf, np.inf
+        return self.strokes[index] if was_there else None
+
+    def take_nearest(self, pen: Floats, reach: float) -> Floats | None:
+        """The one with an end nearest the pen, starting from that end."""
+        gaps = np.abs(self.ends - complex(*pen.tolist()))
+        index, from_far_end = divmod(nearest := int(gaps.argmin()), 2)
+        stroke = self.take(index) if gaps[nearest] <= reach else None
+        return stroke[::-1] if stroke is not None and from_far_end else stroke
