@@ -24,6 +24,7 @@ from photo2strokes.distributed.home import home
 from photo2strokes.distributed.preflight import MAY_CHANGE_ON_RESUME
 from photo2strokes.distributed.tracking import DATA_HASH
 from photo2strokes.model.evaluation.columns import COLUMNS, measured
+from photo2strokes.model.evaluation.table import PEOPLE, TRACE
 from photo2strokes.model.settings import BUILTIN, RECIPE_NAMES, Settings, Workers, flag
 from photo2strokes.model.sizes import is_spatial
 
@@ -167,7 +168,7 @@ def main() -> None:
     results = photo2strokes(
         "evaluate", *judging, "--split", "test", "--out", folder / options.size, "--model", *models.values()
     )
-    rows = dict(zip(["people", "edge-trace", *models], results["rows"], strict=True))
+    rows = dict(zip([PEOPLE, TRACE, *models], results["rows"], strict=True))
     print(
         scores(rows), spreads(rows), ratios(rows), "\n".join(rankings(rows)), f"Report: {results['report']}", sep="\n\n"
     )

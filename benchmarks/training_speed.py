@@ -14,7 +14,7 @@ from photo2strokes.data_shards.stream import Share, TrainingStream
 from photo2strokes.model.accelerate import has_bfloat16
 from photo2strokes.model.objective import Weights
 from photo2strokes.model.recipes import RECIPES
-from photo2strokes.model.settings import BUILTIN, Settings
+from photo2strokes.model.settings import Settings
 from photo2strokes.model.sizes import is_spatial, size_of
 from photo2strokes.sketcher import Sketcher
 from tests.servers import BUCKET, S3
@@ -42,7 +42,7 @@ def paper(inputs: Inputs) -> Rows:
 
 def workers(inputs: Inputs) -> Rows:
     """`paper` shares one batch; `spatial` has its usual batch for each worker."""
-    spatial = ("train", "--data", inputs.data, "--init", BUILTIN, "--steps", 60, "--validations", 1, "--device", "cpu")
+    spatial = ("train", "--data", inputs.data, "--steps", 60, "--validations", 1, "--device", "cpu")
     paper = partial(_train_paper, inputs, "--steps", 7, "--device", "cpu")
     for recipe, train in {"paper": paper, "spatial": partial(photo2strokes, *spatial)}.items():
         one, two = (train("--workers", count, "--cores", 1) for count in (1, 2))
@@ -54,7 +54,7 @@ def workers(inputs: Inputs) -> Rows:
 
 
 def spatial(inputs: Inputs) -> Rows:
-    """A tenth of a default run, with data and checkpoints in S3."""
+    """As many steps as a default run takes between validations, with data and checkpoints in S3."""
     from photo2strokes.distributed import mlflow_store
 
     usual = Settings().completed("cpu", 1)
@@ -64,7 +64,7 @@ def spatial(inputs: Inputs) -> Rows:
         os.environ.update(server.ready().environment)
         photo2strokes("pack", "--qmul", inputs.qmul, "--out", f"{BUCKET}/data")
         places = ("--data", f"{BUCKET}/data", "--storage", f"{BUCKET}/runs", "--name", "in-s3")
-        ran = photo2strokes("train", *places, "--steps", 2 * usual.steps // usual.validations, "--validations", 2)
+        ran = photo2strokes("train", *places, "--steps", usual.steps // usual.validations, "--validations", 1)
         yield "train", f"{_speed(ran):.1f} samples/s, {ran.peak_mib:.0f} MiB; {_length(ran, inputs)}"
     metrics = mlflow_store.activate().get_run(ran.facts["run_id"]).data.metrics
     yield from ((name, f"{value:.2%}") for name, value in sorted(metrics.items()) if name.startswith("time_share"))

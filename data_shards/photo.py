@@ -6,9 +6,11 @@ import numpy as np
 from PIL import Image
 
 from photo2strokes.data_shards import ground
+from photo2strokes.data_shards.clutter import cover_among_clutter
 from photo2strokes.data_shards.images import PhotoSource, Picture, opened
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.shadows import without_shadows
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.data_shards.svg_writer import PEN_WIDTH
 
@@ -47,10 +49,14 @@ def read_photo(source: PhotoSource, preprocessing: Preprocessing, mask: PhotoSou
 
 
 def _on_flat_ground(picture: Picture, mask: PhotoSource | None) -> ground.Grounded:
-    cover = _alpha(picture) if mask is None else _cover(mask, picture)
-    if cover is None:
-        return ground.on_flat_ground(np.asarray(picture.on_white()))
-    return ground.cut_out(np.asarray(picture.image.convert("RGB")), cover)
+    if (cover := _alpha(picture) if mask is None else _cover(mask, picture)) is not None:
+        return ground.cut_out(np.asarray(picture.image.convert("RGB")), cover)
+    if ground.is_white(pixels := np.asarray(picture.on_white())):
+        return without_shadows(pixels, ground.WHITE), ground.WHITE
+    if evened := ground.evened(pixels):
+        pixels, colour = evened
+        return ground.without_grain(without_shadows(pixels, colour), colour), colour
+    return ground.cut_out(pixels, cover_among_clutter(pixels))
 
 
 def _alpha(picture: Picture) -> Pixels | None:

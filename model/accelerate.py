@@ -2,7 +2,7 @@
 
 On a GPU a step is thousands of kernels that each fill a fraction of the GPU. So it is recorded once as a CUDA
 graph, with its independent branches on streams of their own and its element-wise chains compiled.
-Outside `CapturedStep`, and so on every CPU, `fused` and `side_by_side` simply call their arguments.
+On a CPU, `fused` and `side_by_side` simply call their arguments.
 """
 
 import functools

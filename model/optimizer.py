@@ -22,7 +22,7 @@ class Optimizer:
             {
                 "network": network,
                 "params": [p for n, p in self.parameters.items() if network_of(n) == network and n not in self.momenta],
-                **(DISCRIMINATOR_ADAM if network.startswith("D_") else GENERATOR_ADAM),
+                **(DISCRIMINATOR_ADAM if is_discriminator(network) else GENERATOR_ADAM),
             }
             for network in sorted(trained)
         ]
@@ -54,6 +54,11 @@ class Optimizer:
                 self.adam.state[self.parameters[name]][key] = tensor.to(self.halted.device)
 
 
+def is_discriminator(name: str) -> bool:
+    """Of a network, or of a part of one."""
+    return name.startswith("D_")
+
+
 def network_of(parameter_name: str) -> str:
     return parameter_name.partition(".")[0]
 
@@ -63,7 +68,7 @@ def _matrices(nets: Networks) -> dict[str, Tensor]:
         f"{name}.weight": layer.weight
         for name, layer in nets.named_modules()
         if nets.ORTHOGONAL_UPDATES
-        and not name.startswith("D_")
+        and not is_discriminator(name)
         and isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d)
         and min(layer.weight.flatten(1).shape) >= NARROWEST_MATRIX
     }

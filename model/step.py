@@ -14,7 +14,7 @@ from photo2strokes.model.accelerate import CapturedStep, has_bfloat16, mode, sta
 from photo2strokes.model.networks import Networks
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Latents, Objective
-from photo2strokes.model.optimizer import Optimizer, network_of
+from photo2strokes.model.optimizer import Optimizer, is_discriminator, network_of
 
 MAX_GRADIENT_NORM = 1.0
 MOST_ROWS_ON_A_CPU = 50  # at a time; more take more memory, and are no faster
@@ -41,7 +41,7 @@ class Stepper:
         self.optimizer = Optimizer(nets, objective.trains, torch.bfloat16 if self.bfloat16 else torch.float32)
         self.sides: dict[str, list[nn.Parameter]] = {}
         for name, parameter in self.optimizer.parameters.items():
-            self.sides.setdefault("discriminators" if name.startswith("D_") else "generators", []).append(parameter)
+            self.sides.setdefault("discriminators" if is_discriminator(name) else "generators", []).append(parameter)
         self.parameters = [parameter for side in self.sides.values() for parameter in side]
         self.names: list[str] = []
         """Of the values that `step` returns."""

@@ -26,6 +26,7 @@ GROUNDS = {
     "blue": np.dstack([0 * X + channel for channel in (60, 110, 200)]),
     "black": 0 * X,
     "graded": np.dstack([250 - 90 * Y, 245 - 80 * Y, 230 - 60 * Y + 10 * X]),
+    "white above a grey floor": 255 - 150 * (Y - 0.6).clip(0),
     "vignette": 240 - 70 * ((X - 0.75) ** 2 + (Y - 0.5) ** 2),
     "grainy": 200 + np.random.default_rng(0).normal(0, 7, (400, 600, 3)),
     "shadow on white": 255 * SHADOW,
@@ -56,13 +57,12 @@ def test_the_object_is_found_on_any_plain_ground(name):
 
 @pytest.mark.parametrize("grey", [120, 200, 235])
 def test_a_grey_object_is_no_shadow(grey):
-    pixels = picture(GROUNDS["white"], [grey] * 3)
-    assert np.array_equal(ground.on_flat_ground(pixels)[0], pixels)
+    assert_is_the_chair(read_photo(picture(GROUNDS["white"], [grey] * 3), USUAL))
 
 
 def test_a_tight_crop_on_white_is_not_taken_for_clutter():
-    pixels = picture(GROUNDS["white"])[70:311, 330:481]
-    assert np.array_equal(ground.on_flat_ground(pixels)[0], pixels)
+    whole = picture(GROUNDS["white"])
+    assert np.array_equal(read_photo(whole[70:311, 330:481], USUAL).pixels, read_photo(whole, USUAL).pixels)
 
 
 @pytest.mark.parametrize("colour", [(170, 60, 40), (255, 255, 255)])

@@ -1,4 +1,4 @@
-"""Renders a chair out of boxes, and has the shipped model draw it, for the top of the README."""
+"""Renders a chair out of boxes, and has the shipped model draw it, for the README and the manual."""
 
 from itertools import product
 from pathlib import Path
@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from photo2strokes.data_shards import raster
+from photo2strokes.data_shards.ground import foreground
 from photo2strokes.sketcher import Sketcher
 
 SIDE = 256
@@ -38,8 +39,23 @@ def chair() -> raster.Pixels:
     return raster.resize(canvas, SIDE)
 
 
+def on_grounds(sketcher: Sketcher) -> raster.Pixels:
+    """Columns: graded with a shadow, distinct clutter, clutter in the chair's colours, and that with a mask."""
+    photo, random = chair(), np.random.default_rng(0)
+    mask = foreground(photo)
+    floor = cv2.ellipse(np.zeros((SIDE, SIDE)), (135, 205), (80, 20), 0, 0, 360, 1, -1)
+    light = np.linspace(1, 0.7, SIDE)[:, None] * (1 - 0.4 * cv2.GaussianBlur(floor, (0, 0), 7))
+    hedge, patches = random.uniform((0, 90, 0), (70, 200, 60), (40, 40, 3)), random.uniform(40, 200, (9, 9, 3))
+    grounds = [light[..., None] * (235, 225, 205), *(cv2.resize(g, (SIDE, SIDE)) for g in (hedge, patches, patches))]
+    photos = [np.where(mask[..., None], photo, each).astype(np.uint8) for each in grounds]
+    read = [sketcher.read(each, given) for each, given in zip(photos, (None, None, None, mask), strict=True)]
+    drawn = [raster.on_paper([stroke / SIDE for stroke in sketcher.draw(each).strokes], SIDE) for each in read]
+    return raster.sheet([photos, [each.pixels for each in read], drawn], 128)
+
+
 if __name__ == "__main__":
     folder = Path(__file__).parent.parent / "docs" / "pictures"
     folder.mkdir(exist_ok=True)
     (folder / "chair.png").write_bytes(raster.encode_png(chair()))
     (folder / "chair.svg").write_text(Sketcher.load().draw(folder / "chair.png").svg(animated=True))
+    (folder / "grounds.png").write_bytes(raster.encode_png(on_grounds(Sketcher.load())))

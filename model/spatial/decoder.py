@@ -7,8 +7,6 @@ Shapes: B sketches, T steps, G cells a side, C features, H hidden units. N count
 that are worked out, sketch after sketch: those that are not padding and a few more, or all if shapes must be static.
 """
 
-from typing import NamedTuple, Self
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -18,8 +16,8 @@ from photo2strokes.model.accelerate import fused, reduced_precision, static_shap
 from photo2strokes.model.sizes import GridSize
 from photo2strokes.model.spatial.layers import Hourglass
 from photo2strokes.model.spatial.pen import DRAW, END, JUMP, Path, before, centres, render, segment_ink
+from photo2strokes.model.spatial.state import HISTORY, Pens, Scene
 
-HISTORY = 3  # earlier positions that the pen remembers
 PATCH = 7  # cells a side that it sees around it
 OVERVIEW = 8  # cells a side of its view of the whole page
 MIXTURES = 3
@@ -29,51 +27,6 @@ OFFSET_TEMPERATURE = 0.5  # times the cells'. Actions are drawn at 1: a colder p
 ROUND_STEPS = 32  # N is a multiple of it, as oneDNN compiles and keeps a kernel for every shape that it meets
 START = END + 1  # stands for the action before the first
 NOISE_A_STEP = 4  # for the action, the cell, and x and y within it
-
-
-class Scene(NamedTuple):
-    """What G_S makes of Z_S, once for a drawing."""
-
-    features: Tensor
-    """(B, G², C)"""
-    keys: Tensor
-    """(B, C, G²): the same, as the pen aims at them."""
-    lines: Tensor
-    """(B, 2 G, 2 G): the logit of a line in each quarter of a cell."""
-    summary: Tensor
-    """(B, H)"""
-
-    def lines_by_cell(self) -> Tensor:
-        return F.max_pool2d(self.lines, 2).sigmoid().flatten(1)
-
-
-class Pens(NamedTuple):
-    """The pen before each of N steps."""
-
-    counts: list[int]
-    """How many of them each scene has."""
-    scene: Tensor
-    step: Tensor
-    here: Tensor
-    earlier: Tensor
-    """(N, HISTORY, 2): where it was, from the last position backwards."""
-    drew: Tensor
-    """(N, 1 + HISTORY): whether it drew its way here, and to each of those."""
-    stroke_start: Tensor
-    ink: Tensor
-    """(N, G²)"""
-    left: Tensor
-    """(N, G²): the lines that have no ink yet."""
-
-    @classmethod
-    def at_the_origin(cls, counts: list[int], scene: Tensor, lines: Tensor) -> Self:
-        here, earlier, start = (lines.new_full((len(lines), *shape), ORIGIN) for shape in ([2], [HISTORY, 2], [2]))
-        drew, ink = lines.new_zeros(len(lines), 1 + HISTORY), torch.zeros_like(lines)
-        return cls(counts, scene, torch.zeros_like(scene), here, earlier, drew, start, ink, lines.clone())
-
-    def only(self, rows: Tensor) -> "Pens":
-        scene, *others = (values.index_select(0, rows) for values in self[1:])
-        return Pens(scene.bincount(minlength=len(self.counts)).tolist(), scene, *others)
 
 
 class PointingDecoder(nn.Module):
