@@ -54,7 +54,10 @@ def workers(inputs: Inputs) -> Rows:
 
 
 def spatial(inputs: Inputs) -> Rows:
-    """As many steps as a default run takes between validations, with data and checkpoints in S3."""
+    """As many steps as a default run takes between validations, with data and checkpoints in S3.
+
+    It validates twice, as the shares are taken before the last checkpoint is written.
+    """
     from photo2strokes.distributed import mlflow_store
 
     usual = Settings().completed("cpu", 1)
@@ -64,9 +67,10 @@ def spatial(inputs: Inputs) -> Rows:
         os.environ.update(server.ready().environment)
         photo2strokes("pack", "--qmul", inputs.qmul, "--out", f"{BUCKET}/data")
         places = ("--data", f"{BUCKET}/data", "--storage", f"{BUCKET}/runs", "--name", "in-s3")
-        ran = photo2strokes("train", *places, "--steps", usual.steps // usual.validations, "--validations", 1)
+        ran = photo2strokes("train", *places, "--steps", usual.steps // usual.validations, "--validations", 2)
         yield "train", f"{_speed(ran):.1f} samples/s, {ran.peak_mib:.0f} MiB; {_length(ran, inputs)}"
     metrics = mlflow_store.activate().get_run(ran.facts["run_id"]).data.metrics
+    metrics["time_share/validation"] /= 2
     yield from ((name, f"{value:.2%}") for name, value in sorted(metrics.items()) if name.startswith("time_share"))
 
 

@@ -9,7 +9,7 @@ SIDE = 160  # pixels at which it is looked for
 
 
 def cover_among_clutter(pixels: Pixels) -> Pixels:
-    """255 on the object. GrabCut, begun from the guess that the object is near the middle and coloured unlike the border."""
+    """255 on the object. GrabCut, begun from the guess that it is near the middle and unlike the border."""
     scale = SIDE / max(pixels.shape)
     size = [max(16, round(scale * side)) for side in pixels.shape[1::-1]]
     lab = cv2.cvtColor(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2LAB)

@@ -40,7 +40,7 @@ def chair() -> raster.Pixels:
 
 
 def on_grounds(sketcher: Sketcher) -> raster.Pixels:
-    """Columns: graded with a shadow, distinct clutter, clutter in the chair's colours, and that with a mask."""
+    """Columns: graded with a shadow, two kinds of clutter, and the last again with a mask."""
     photo, random = chair(), np.random.default_rng(0)
     mask = foreground(photo)
     floor = cv2.ellipse(np.zeros((SIDE, SIDE)), (135, 205), (80, 20), 0, 0, 360, 1, -1)
