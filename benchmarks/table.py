@@ -104,7 +104,7 @@ def spreads(rows: dict[str, Row]) -> str:
     columns = [column for column in COLUMNS if column.key in SPREAD]
     body = [
         [name, *(" / ".join(c.value({c.key: value}) for value in rows[name]["by_seed"][c.key]) for c in columns)]
-        for name in (FINE_TUNED, BUILTIN)
+        for name in (FINE_TUNED, FROM_NOTHING, BUILTIN)
     ]
     return markdown(["By drawing seed", *(column.heading for column in columns)], body)
 

@@ -80,7 +80,10 @@ def pack(
     if storage.exists(storage.join(out, FORMAT.file)):
         if not overwrite:
             raise InputError(f"{out} already holds a {FORMAT.file}; pass --overwrite to replace that set")
-        old_shards = Manifest.read(out).shards
+        try:
+            old_shards = Manifest.read(out).shards
+        except InputError as error:
+            raise InputError(f"{error}. Its shards are unknown, so delete that set yourself") from error
     with (
         tempfile.TemporaryDirectory() as scratch,
         storage.blame(f"{scratch}, where samples wait (TMPDIR names another place)", sqlite3.OperationalError),

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from photo2strokes.data_shards import storage, svg_writer
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import stroke_length
-from photo2strokes.data_shards.writers import Format
+from photo2strokes.data_shards.writers import DrawingFormat
 
 Floats = NDArray[np.float32]
 
@@ -115,7 +115,9 @@ class Sketch:
 
     def save(self, path: str | Path, *, animated: bool = False, page: str | None = None) -> None:
         """Writes the format that the extension names: .svg, .png, .gif, .ndjson or .npz."""
-        content = Format.of(str(path), animated=animated, page=page).one(self.strokes, self.size, Path(path).stem)
+        content = DrawingFormat.of(str(path), animated=animated, page=page).one(
+            self.strokes, self.size, Path(path).stem
+        )
         storage.write(str(path), content)
 
     def _repr_svg_(self) -> str:

@@ -21,7 +21,7 @@ HELD_OUT = 0.05  # for each of an .npz's `valid` and `test`, which sketch-rnn ex
 
 
 @dataclass(frozen=True)
-class Format:
+class DrawingFormat:
     suffix: str
     animated: bool = False
     page: str | None = None
@@ -33,7 +33,7 @@ class Format:
             raise InputError(f"only an SVG has a page or is made animated, not a {self.suffix} file")
 
     @classmethod
-    def of(cls, path: str, *, animated: bool = False, page: str | None = None) -> "Format":
+    def of(cls, path: str, *, animated: bool = False, page: str | None = None) -> "DrawingFormat":
         if (suffix := PurePosixPath(path).suffix.lower()) not in (*PICTURES, *COLLECTIONS):
             raise InputError(f"{path}: a drawing can be written as {', '.join([*PICTURES, *COLLECTIONS])}")
         return cls(suffix, animated, page)

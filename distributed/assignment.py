@@ -37,13 +37,13 @@ class Ready:
     step: int
 
     @property
-    def workers(self) -> str:
+    def description(self) -> str:
         nodes = "; ".join(f"{node}: {', '.join(devices)}" for node, devices in self.devices.items())
         count = sum(map(len, self.devices.values()))
         return f"{count} worker{'s' * (count > 1)} ({nodes})"
 
     def __str__(self) -> str:
-        return f"Training from step {self.step} on {self.workers}."
+        return f"Training from step {self.step} on {self.description}."
 
 
 @dataclass(frozen=True)

@@ -19,3 +19,7 @@ def local_store() -> Path:
 
 def local_runs() -> Path:
     return home() / "runs"
+
+
+def demo_data() -> Path:
+    return home() / "demo" / "data"

@@ -47,11 +47,11 @@ def started(
     trials_at_once: int | None = None,
 ) -> Iterator[Job]:
     """`parameters` says what MLflow records of the completed settings."""
-    with _prepared(settings, trials_at_once) as (ray, plan, manifest, init):
+    with _prepared(settings, trials_at_once) as (connected, plan, manifest, init):
         from photo2strokes.distributed.tracking import COMMAND, TrackedRun
 
         values = parameters(plan.settings)
-        run = TrackedRun.create(settings.name, values, manifest.hash, {COMMAND: command, "code": ray.code})
+        run = TrackedRun.create(settings.name, values, manifest.hash, {COMMAND: command, "code": connected.code})
         folder = _folder(plan.settings, run.id)
         with lease.held(folder) as held, _status_of(run, command, values):
             if init:  # where every worker can read it
@@ -59,7 +59,7 @@ def started(
                     storage.write(storage.join(folder, "init", file), storage.read(storage.join(init, file)))
             storage.write(storage.join(folder, SETTINGS_FILE), settings_file.text(values))
             _check_artifacts(partial(run.log_file, SETTINGS_FILE, settings_file.text(values)))
-            yield Job(_assignment(ray, plan, manifest, held), run, ray.package, plan.trials_at_once)
+            yield Job(_assignment(connected, plan, manifest, held), run, connected.package, plan.trials_at_once)
 
 
 @contextmanager
@@ -88,17 +88,17 @@ def resumed(
 
     with (
         lease.held(folder) as held,
-        _connected(settings, plan_on) as (ray, plan),
+        _connected(settings, plan_on) as (connected, plan),
         _status_of(run, command, {name: plan.settings.public()[name] for name in (*HARDWARE, "batch")}),
     ):
         run.note_places({"data": manifest.url, "storage": str(settings.storage)})
-        yield Job(_assignment(ray, plan, manifest, held), run, ray.package, plan.trials_at_once)
+        yield Job(_assignment(connected, plan, manifest, held), run, connected.package, plan.trials_at_once)
 
 
 @contextmanager
 def only_checking(settings: Settings) -> Iterator[Assignment]:
     """Leaves no run behind."""
-    with _prepared(settings, None) as (ray, plan, manifest, _):
+    with _prepared(settings, None) as (connected, plan, manifest, _):
         from photo2strokes.distributed import mlflow_store
 
         location = mlflow_store.experiment(settings.name, plan.settings.storage).artifact_location
@@ -106,7 +106,7 @@ def only_checking(settings: Settings) -> Iterator[Assignment]:
         folder = _folder(plan.settings, f".check-{uuid.uuid4().hex}")
         try:
             with lease.held(folder) as held:
-                yield replace(_assignment(ray, plan, manifest, held), only_check=True)
+                yield replace(_assignment(connected, plan, manifest, held), only_check=True)
         finally:
             background.try_briefly(partial(storage.remove_folder, folder))
 
@@ -131,15 +131,15 @@ def _connected(
 ) -> Iterator[tuple[cluster.Cluster, Plan]]:
     if not cluster.address():
         plan_on([cluster.this_machine()])  # refuses before Ray has been started
-    with cluster.connect() as ray:
+    with cluster.connect() as connected:
         from photo2strokes.distributed import mlflow_store
 
         may_grow = cluster.address() and settings.workers and settings.workers.least < settings.workers.most
-        if may_grow or sum(group.count for group in ray.nodes) > 1:
+        if may_grow or sum(group.count for group in connected.nodes) > 1:
             preflight.check_results_are_shared(settings)
-        plan = plan_on(ray.nodes)
+        plan = plan_on(connected.nodes)
         mlflow_store.experiment(settings.name, settings.storage)
-        yield ray, plan
+        yield connected, plan
 
 
 def _folder(settings: Settings, name: str) -> str:
@@ -154,7 +154,7 @@ def _check_artifacts(attempt: Callable[[], object]) -> None:
         attempt()
 
 
-def _assignment(ray: cluster.Cluster, plan: Plan, manifest: Manifest, held: lease.Lease) -> Assignment:
+def _assignment(connected: cluster.Cluster, plan: Plan, manifest: Manifest, held: lease.Lease) -> Assignment:
     from photo2strokes.distributed import mlflow_store
     from photo2strokes.distributed.mailbox import open_mailbox
 
@@ -164,10 +164,10 @@ def _assignment(ray: cluster.Cluster, plan: Plan, manifest: Manifest, held: leas
         RunFolder(held.folder),
         held,
         storage.join(held.folder, "init") if plan.settings.init else None,
-        ray.code,
+        connected.code,
         source_code.torch_release(),
         mlflow_store.server(),
-        ray.rendezvous_folder,
+        connected.rendezvous_folder,
         open_mailbox(),
     )
 

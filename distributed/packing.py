@@ -31,7 +31,7 @@ class Packers(ExitStack):
         self.leaves_threads_at = time.monotonic() + (
             SECONDS_BEFORE_PROCESSES if not self.uses_ray else 0 if workers else SECONDS_BEFORE_RAY
         )
-        self.ray: cluster.Cluster | None = None
+        self.connected: cluster.Cluster | None = None
 
     def __call__(self, function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
         rest = iter(chunks)
@@ -47,14 +47,16 @@ class Packers(ExitStack):
         yield from self._on_ray(work, rest) if self.uses_ray else in_processes(work, rest, usable_cores())
 
     def _on_ray(self, function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
-        if self.ray is None:
+        if self.connected is None:
             print("Packing on Ray.", file=sys.stderr, flush=True)
-            self.ray = self.enter_context(cluster.connect(with_gpus=False))
+            self.connected = self.enter_context(cluster.connect(with_gpus=False))
         import ray
 
         from photo2strokes.distributed.mailbox import on_this_node
 
-        workers = self.workers or min(sum(group.cores * group.count for group in self.ray.nodes), MOST_USUAL_WORKERS)
+        workers = self.workers or min(
+            sum(group.cores * group.count for group in self.connected.nodes), MOST_USUAL_WORKERS
+        )
         # Files on this machine's disk can be read only here.
         task = ray.remote(_in_folder).options(**({} if self.can_travel else on_this_node()))
         place = "." if self.can_travel else str(Path.cwd())

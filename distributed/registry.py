@@ -9,6 +9,7 @@ from pathlib import Path
 
 from photo2strokes.data_shards.errors import InputError, without_secrets
 from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.distributed.home import demo_data
 from photo2strokes.distributed.mlflow_store import mlflow, unless_it_exists
 from photo2strokes.distributed.model_source import model_folder
 from photo2strokes.distributed.run_folder import RunFolder
@@ -56,10 +57,18 @@ def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest, pa
         tags = {"validation_score": score, "score_version": SCORE_VERSION, "data_hash": manifest.hash}
         number = client.create_model_version(name, source.model_uri, run.id, tags, model_id=source.model_id).version
     holder = str(client.get_registered_model(name).aliases.get(CHAMPION, number))
-    wins = holder == str(number) or _beats_champion(run, model, score, name, validator)
+    wins = holder == str(number) or (
+        _may_compete(run, name, manifest) and _beats_champion(run, model, score, name, validator)
+    )
     if wins:
         client.set_registered_model_alias(name, CHAMPION, number)
     return Registered(f"models:/{name}/{number}", score, wins)
+
+
+def _may_compete(run: TrackedRun, name: str, manifest: Manifest) -> bool:
+    """Or a forgotten --data would let made-up furniture displace a model of real data."""
+    champions_data = run.client.get_model_version_by_alias(name, CHAMPION).tags.get("data_hash")
+    return manifest.url != str(demo_data()) or champions_data == manifest.hash
 
 
 def _beats_champion(run: TrackedRun, model: Model, score: float, name: str, validator: Validator) -> bool:

@@ -25,9 +25,9 @@ def data_set() -> str:
     from photo2strokes.data_shards.manifest import FORMAT
     from photo2strokes.data_shards.pack import Shares, pack
     from photo2strokes.data_shards.preprocessing import Preprocessing
-    from photo2strokes.distributed.home import home
+    from photo2strokes.distributed.home import demo_data
 
-    folder = home() / "demo" / "data"
+    folder = demo_data()
     print(f"Using made-up photos and sketches, in {folder}", file=sys.stderr, flush=True)
     if not (folder / FORMAT.file).exists():
         with tempfile.TemporaryDirectory() as scratch:

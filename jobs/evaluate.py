@@ -15,6 +15,7 @@ if __name__ == "__main__":
 
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.jobs.result import Result
+from photo2strokes.model.settings import URL, checked
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=not data,
         help="a packed data set (default: $PHOTO2STROKES_DATA)",
     )
-    add("--model", nargs="+", action="extend", default=[], help="models:/ or runs:/ URIs, or folders")
+    add("--model", nargs="+", action="extend", default=[], help="builtin, models:/ or runs:/ URIs, or folders")
     add("--split", choices=["validation", "test"], default="validation", help="default: %(default)s")
     add("--out", metavar="DIR", required=True, help="gets results.json and report.html")
     add("--labelled", metavar="URL", help="for recognition: an ndjson file or a folder of SVGs for each class")
@@ -40,7 +41,7 @@ def run(options: argparse.Namespace) -> Result:
 
     if bool(options.labelled) != bool(options.classes):
         raise InputError("--labelled and --classes go together")
-    manifest = Manifest.read(storage.absolute(options.data))
+    manifest = Manifest.read(storage.absolute(checked("data", URL, options.data)))
     storage.check_writable(options.out)
 
     from photo2strokes.distributed import evaluation_log

@@ -26,11 +26,11 @@ class Drawings:
     """What `add_arguments` asked for. All is checked before the first drawing is made."""
 
     def __init__(self, options: argparse.Namespace) -> None:
-        from photo2strokes.data_shards.writers import COLLECTIONS, Format
+        from photo2strokes.data_shards.writers import COLLECTIONS, DrawingFormat
 
         self.out, self.is_folder = options.out, is_folder(options.out)
         named = f"a.{options.format or 'svg'}" if self.is_folder else self.out
-        self.format = Format.of(named, animated=options.animated, page=options.page)
+        self.format = DrawingFormat.of(named, animated=options.animated, page=options.page)
         if options.format and self.format.suffix != f".{options.format}":
             raise InputError(f"--format {options.format} does not fit --out {self.out}")
         self.is_collection = not self.is_folder and self.format.suffix in COLLECTIONS

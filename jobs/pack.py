@@ -26,7 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--sketches", metavar="URL", nargs="+", help=sketch_inputs.HELP)
     add("--photos", metavar="URL", help="a folder of photos; they need not show what the sketches show")
     add("--mask", metavar="URL", help="a folder of images in which the object is white, named as the photos")
-    add("--pairs", metavar="CSV", help="columns `sketch` (a key_id) and `photo` (a path in the folder)")
+    add(
+        "--pairs",
+        metavar="CSV",
+        help="columns `sketch` (a key_id, or a path without its suffix) and `photo` (a path in the folder)",
+    )
     add("--out", metavar="URL", required=True, help="a folder or bucket prefix")
     add("--overwrite", action="store_true", help="replace the data set that is there")
     add("--validation", metavar="F", type=float, default=0.1, help="share to validate on (default: %(default)s)")

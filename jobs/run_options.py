@@ -42,7 +42,7 @@ def check(settings: Settings) -> Result:
     from photo2strokes.distributed import training
 
     ready = training.check(settings)
-    text = f"The code, the device, the data, the storage and MLflow are in order for {ready.workers}."
+    text = f"The code, the device, the data, the storage and MLflow are in order for {ready.description}."
     return Result(text, {"nodes": ready.devices})
 
 

@@ -1,8 +1,8 @@
 """What makes a step fast. It computes the same terms, with bfloat16 convolutions and, on a GPU, TF32 products.
 
-On a GPU a step is thousands of kernels that each fill a fraction of the GPU. So it is recorded once as a CUDA
-graph, with its independent branches on streams of their own and its element-wise chains compiled.
-On a CPU, `fused` and `side_by_side` simply call their arguments.
+On a GPU a step is thousands of kernels that each fill a fraction of the GPU. So `CapturedStep` records it once
+as a CUDA graph, with its independent branches on streams of their own and its element-wise chains compiled.
+Outside that, `fused` and `side_by_side` simply call their arguments.
 """
 
 import functools
@@ -110,7 +110,7 @@ class CapturedStep(Generic[T]):
         self.graph = torch.cuda.CUDAGraph()
         self.graph.register_generator_state(noise)
         stream = torch.cuda.Stream()
-        with _capture_settings():
+        with _capture_settings(noise.device):
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(2):  # compiling and choosing convolution algorithms cannot be captured
@@ -138,12 +138,13 @@ def compiler_settings() -> Iterator[None]:
 
 
 @contextmanager
-def _capture_settings() -> Iterator[None]:
+def _capture_settings(device: torch.device) -> Iterator[None]:
     torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
     tf32, benchmark = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.benchmark
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True
+    bfloat16_on = "cuda" if has_bfloat16(device) else None
     try:
-        with compiler_settings(), mode(compiled=True, static_shapes=True, streams=True, bfloat16_on="cuda"):
+        with compiler_settings(), mode(compiled=True, static_shapes=True, streams=True, bfloat16_on=bfloat16_on):
             yield
     finally:
         torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.benchmark = tf32, benchmark

@@ -73,7 +73,7 @@ _POSITIVE = _Rule("a number above 0", float, lambda value: 0 < value < math.inf)
 _WEIGHT = _Rule("a number from 0 up", float, lambda value: 0 <= value < math.inf)
 _WORKERS = _Rule("a number from 1 up, or a range such as 2:8", Workers.parse, lambda w: 1 <= w.least <= w.most)
 # Settings are printed and stored.
-_URL = _Rule("a path, or a URL without keys or a password", str, lambda url: url and without_secrets(url) == url)
+URL = _Rule("a path, or a URL without keys or a password", str, lambda url: url and without_secrets(url) == url)
 _NAME = _Rule("letters, digits, '-', '_' and '.'", str, re.compile(r"\w[\w.-]{0,99}", re.ASCII).fullmatch)
 
 
@@ -85,7 +85,7 @@ def _setting(default: Any, rule: _Rule, help: str) -> Any:
 class Settings:
     """None stands for a default that depends on the cluster or on other settings."""
 
-    data: str | None = _setting(None, _URL, "a packed data set (default: $PHOTO2STROKES_DATA, or a demo set)")
+    data: str | None = _setting(None, URL, "a packed data set (default: $PHOTO2STROKES_DATA, or a demo set)")
     recipe: str | None = _setting(None, _one_of(*RECIPE_NAMES), f"{', '.join(RECIPE_NAMES)} (default: the first)")
     size: str | None = _setting(
         None, _one_of(*SIZE_NAMES), "tiny, small or full (default: small; on GPUs full, except for spatial)"
@@ -93,7 +93,9 @@ class Settings:
     steps: int | None = _setting(None, COUNT, "how many updates (default: by size)")
     minutes: float | None = _setting(None, _POSITIVE, "train for this long instead")
     batch: int | None = _setting(None, COUNT, "samples a step, over all workers (default: by size and workers)")
-    workers: Workers | None = _setting(None, _WORKERS, "how many, or LEAST:MOST (default: one a GPU, or one a core)")
+    workers: Workers | None = _setting(
+        None, _WORKERS, "how many, or LEAST:MOST (default: one a GPU, or one a core up to 8)"
+    )
     cores: int | None = _setting(None, COUNT, "CPU cores for each worker (default: its share, up to 8)")
     device: str | None = _setting(None, _one_of("cpu", "cuda"), "cpu or cuda (default: cuda if the cluster has it)")
     fast: str = _setting(
@@ -102,14 +104,16 @@ class Settings:
         "off takes each step eagerly and in float32; experimental also captures spatial on a GPU",
     )
     alpha: float | None = _setting(None, _WEIGHT, "α, the weight of the KL in each VAE (default: by recipe)")
-    lambda_: float | None = _setting(None, _WEIGHT, "λ, of the VAEs and the painted term (default: by recipe)")
+    lambda_: float | None = _setting(None, _WEIGHT, "λ, of the VAEs and the painted terms (default: by recipe)")
     gamma: float | None = _setting(None, _WEIGHT, "γ, the weight of Cycle+ (default: by recipe)")
     learning_rate: float | None = _setting(None, _POSITIVE, "the peak rate (default: by size)")
     seed: int = _setting(0, _SEED, "fixes the first weights, the order of the data and all noise")
     validations: int = _setting(20, COUNT, "how often in the run to score and save the model")
-    init: str | None = _setting(None, _URL, "a model to start from, such as builtin; it gives the recipe and the size")
+    init: str | None = _setting(None, URL, "a model to start from, such as builtin; it gives the recipe and the size")
     name: str = _setting(DEFAULT_NAME, _NAME, "the registered model and MLflow experiment")
-    storage: str | None = _setting(None, _URL, "where checkpoints go (default: $PHOTO2STROKES_STORAGE)")
+    storage: str | None = _setting(
+        None, URL, "where checkpoints go (default: $PHOTO2STROKES_STORAGE, or the home folder)"
+    )
     cache: float | None = _setting(None, _WEIGHT, "GB of remote shards to keep on each node's disk (default: none)")
 
     def __post_init__(self) -> None:

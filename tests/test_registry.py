@@ -1,11 +1,14 @@
 """Who holds the champion alias, in a real MLflow store."""
 
+import shutil
 from functools import partial
 
 import pytest
 
 from photo2strokes import Sketcher
+from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed import registry, source_code
+from photo2strokes.distributed.home import demo_data
 from photo2strokes.distributed.mlflow_store import mlflow
 from photo2strokes.distributed.tracking import TrackedRun
 from photo2strokes.model.model_config import BUILTIN_FOLDER
@@ -74,3 +77,13 @@ def test_a_score_on_mocks_displaces_only_a_champion_that_saw_no_photo(data, sket
             run = TrackedRun.create(name, {}, sketches_only.hash, {})
             wins[name] = registry.register(run, folder, name, sketches_only, package).is_champion
     assert wins == {"weak": True, "weak_on_photos": False}
+
+
+def test_a_run_on_the_demo_set_does_not_displace_a_model_of_other_data(data, sketches_only, trained, tmp_path):
+    train_locally(data, steps=1)[0].save(weak := str(tmp_path / "weak"))
+    demo, package, wins = Manifest.read(str(shutil.copytree(data.url, demo_data()))), source_code.copy_to(tmp_path), {}
+    for name, first_data in {"real": sketches_only, "demo": demo}.items():
+        for folder, manifest in ((weak, first_data), (trained, demo)):
+            run = TrackedRun.create(name, {}, manifest.hash, {})
+            wins[name] = registry.register(run, folder, name, manifest, package).is_champion
+    assert wins == {"real": False, "demo": True}

@@ -35,7 +35,7 @@ def parse_svg(content: bytes) -> Sketch:
             list(_shown(document, 1.0)), size, "viewBox" in root.attrib or "width" in root.attrib
         )
     except _DAMAGE as error:
-        raise ValueError(f"not a readable SVG: {error or 'a path is damaged'}") from error
+        raise ValueError(f"not a readable SVG: {str(error) or 'a path is damaged'}") from error
     check_counts(0, len(strokes := visible_strokes(marks, paper)))
     sketch = Sketch.from_strokes(strokes)
     return Sketch(sketch.strokes, size) if 0 < min(size) <= max(size) < 1e9 else sketch

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import trange
 
+from photo2strokes.model.accelerate import has_bfloat16
 from photo2strokes.model.drawing import read_tensors, write_tensors
 
 SEED = 0
@@ -44,10 +45,9 @@ def minimise(network: nn.Module, loss: Callable[[int], Tensor], steps: int, peak
         if isinstance(layer, nn.BatchNorm2d):  # a short run must still forget the statistics it began with
             layer.momentum = min(0.5, max(0.1, 20 / steps))
     device = best_device()
-    has_bfloat16 = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
     for step in trange(steps, desc=f"Training the {label} judge, once", mininterval=5):
         optimizer.zero_grad()
-        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16):
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
             value = loss(step)
         value.backward()
         optimizer.step()
