@@ -10,7 +10,7 @@ import torch
 
 from photo2strokes import Sketcher
 from photo2strokes.data_shards import raster, shards, synthetic
-from photo2strokes.data_shards.photo import foreground
+from photo2strokes.data_shards.ground import foreground
 from photo2strokes.data_shards.readers.svg import parse_svg
 from photo2strokes.model.evaluation import geometry
 from photo2strokes.model.model_config import BUILTIN_FOLDER

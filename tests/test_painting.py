@@ -6,7 +6,7 @@ import pytest
 
 from photo2strokes.data_shards import hand, painting, raster, stroke5
 from photo2strokes.data_shards.cues import with_cues
-from photo2strokes.data_shards.photo import foreground
+from photo2strokes.data_shards.ground import foreground
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.model.evaluation.imagining import silhouette_overlaps
 from tests.helpers import batch_of

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from photo2strokes.data_shards import augment, raster, shards, stream, stroke5
+from photo2strokes.data_shards.ground import foreground
 from photo2strokes.data_shards.parallel import in_threads
-from photo2strokes.data_shards.photo import foreground
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.data_shards.stream import SampleOrder, Share, TrainingStream
 

@@ -49,7 +49,7 @@ def on_grounds(sketcher: Sketcher) -> raster.Pixels:
     grounds = [light[..., None] * (235, 225, 205), *(cv2.resize(g, (SIDE, SIDE)) for g in (hedge, patches, patches))]
     photos = [np.where(mask[..., None], photo, each).astype(np.uint8) for each in grounds]
     read = [sketcher.read(each, given) for each, given in zip(photos, (None, None, None, mask), strict=True)]
-    drawn = [raster.on_paper([stroke / SIDE for stroke in sketcher.draw(each).strokes], SIDE) for each in read]
+    drawn = [raster.on_paper(sketcher.draw(each).transformed(1 / SIDE, 0, (1, 1)).strokes, SIDE) for each in read]
     return raster.sheet([photos, [each.pixels for each in read], drawn], 128)
 
 
