@@ -1,6 +1,5 @@
 import shutil
 from dataclasses import replace
-from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
@@ -26,6 +25,7 @@ from photo2strokes.model.style import Style
 from photo2strokes.model.validation import Validator
 from tests.helpers import (
     CPU,
+    Recorder,
     batch_of,
     changed_networks,
     flat,
@@ -84,11 +84,19 @@ def test_a_long_run_also_saves_between_validations(data, tmp_path, monkeypatch):
     assert list(train_locally(data, folder=tmp_path, steps=25)[1].checkpoints) == [10, 20, 25]
 
 
+def test_the_shares_of_time_count_each_chore_from_the_first_step_on(data, monkeypatch):
+    now, step, report = [0], Stepper.step, Recorder.report
+    monkeypatch.setattr(Stepper, "step", lambda *given: now.append(now[-1] + 1) or step(*given))
+    monkeypatch.setattr(Recorder, "report", lambda *given: now.append(now[-1] + 3) or report(*given))
+    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: now[-1]))
+    metrics = train_locally(data, steps=20)[1].reports[-1].metrics
+    assert [metrics[f"time_share/{chore}"] for chore in clock.CHORES] == [0, 6 / (19 + 6), 0, 0]
+
+
 def test_a_long_wait_does_not_use_up_the_minutes(data, monkeypatch):
-    readings = count(1)  # a second a step, and an hour away in the 16th
-    monkeypatch.setattr(
-        clock, "time", SimpleNamespace(perf_counter=lambda: (now := next(readings)) + 3600 * (now > 15))
-    )
+    steps, step = [], Stepper.step  # a second a step, and an hour away in the 16th
+    monkeypatch.setattr(Stepper, "step", lambda *given: steps.append(1) or step(*given))
+    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: len(steps) + 3600 * (len(steps) > 15)))
     assert train_locally(data, minutes=1.5)[1].reports[-1].step == 60  # 9 s, 2 × 9 + 30 s, and 40 s
 
 
@@ -117,7 +125,7 @@ def test_links_between_photos_and_sketches_change_no_weight(data, tmp_path, reci
 def test_the_full_objective_can_overfit_a_few_sketches(data):
     defaults = Settings(recipe="paper").completed("cpu", 1)
     objective = RECIPES["paper"].objective(Weights(defaults.alpha, defaults.lambda_, defaults.gamma), has_photos=True)
-    stepper = Stepper(new_networks(), objective, Share(9), seed=0, fast=False)
+    stepper = Stepper(new_networks(), objective, Share(9), seed=0, fast="off")
     shapes = [
         [[(0, 0), (4, 0), (4, 4), (0, 4), (0, 0)]],
         [[(2, 0), (4, 3), (0, 3), (2, 0)], [(2, 3), (2, 6)]],
@@ -136,7 +144,7 @@ def test_the_full_objective_can_overfit_a_few_sketches(data):
 
 @both_recipes
 def test_no_weight_changes_from_the_first_loss_that_is_not_finite(data, device, recipe):
-    stepper, batch = new_stepper(Share(4), device, fast=True, recipe=recipe), batch_of(data, 4, recipe=recipe)
+    stepper, batch = new_stepper(Share(4), device, fast="on", recipe=recipe), batch_of(data, 4, recipe=recipe)
     stepper.step(batch, 0, 1e-3)
     before = flat(stepper.parameters)
     stepper.step(batch | {"edges": batch["edges"] * torch.nan}, 1, 1e-3)
@@ -216,7 +224,7 @@ def test_gradient_shares_are_each_terms_part_of_a_networks_gradient(data):
         assert sum(share for name, share in shares.items() if name.endswith(network)) == pytest.approx(1)
     norms = {}
     for term in (term for term in stepper.objective.terms if term.name in ("photo_kl", "painted")):
-        alone = Stepper(stepper.nets, replace(stepper.objective, terms=(term,)), Share(4), seed=0, fast=False)
+        alone = Stepper(stepper.nets, replace(stepper.objective, terms=(term,)), Share(4), seed=0, fast="off")
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(decoder, "JITTER", 0)  # alone, a term would get other noise
             alone.backward(batch, 0)
@@ -229,7 +237,7 @@ def test_gradient_shares_are_each_terms_part_of_a_networks_gradient(data):
 
 @pytest.mark.skipif(not has_bfloat16(CPU), reason="this processor has no bfloat16")
 def test_the_bfloat16_step_has_the_plain_steps_losses_and_gradients(data):
-    plain, fast = (new_stepper(Share(4), fast=fast, recipe="spatial-no-gan") for fast in (False, True))
+    plain, fast = (new_stepper(Share(4), fast=fast, recipe="spatial-no-gan") for fast in ("off", "on"))
     batch = batch_of(data, 4, recipe="spatial")
     torch.testing.assert_close(fast.backward(batch, 0), plain.backward(batch, 0), rtol=0.01, atol=1e-3)
     assert 0 < relative_error(*(flat(p.grad for p in stepper.parameters) for stepper in (fast, plain))) < 0.03

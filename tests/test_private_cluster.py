@@ -159,7 +159,7 @@ print(json.dumps([result.svg[0], json.loads(result.strokes[0]), model.metadata.s
     with Started([sys.executable, "-c", code, photo], tmp_path, store, tmp_path) as run:
         svg, strokes, inputs, source, has_ray = run.finish().facts
     expected = Sketcher.load("models:/chairs@champion").draw(photo, seed=3)
-    assert (svg, len(strokes), inputs, has_ray) == (expected.svg(), len(expected.strokes), ["image"], False)
+    assert (svg, len(strokes), inputs, has_ray) == (expected.svg(), len(expected.strokes), ["image", "mask"], False)
     assert "/code/photo2strokes/" in source
     assert "photo2strokes" not in (Path(source).parents[3] / "requirements.txt").read_text()
 
