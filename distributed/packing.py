@@ -28,9 +28,8 @@ class Packers(ExitStack):
         self.workers, self.inputs = workers, list(inputs)
         self.can_travel = all(map(storage.is_remote, self.inputs))
         self.uses_ray = bool(workers > 1 if workers else cluster.address() and self.can_travel)
-        self.leaves_threads_at = time.monotonic() + (
-            SECONDS_BEFORE_PROCESSES if not self.uses_ray else 0 if workers else SECONDS_BEFORE_RAY
-        )
+        before_ray = 0 if workers else SECONDS_BEFORE_RAY
+        self.leaves_threads_at = time.monotonic() + (before_ray if self.uses_ray else SECONDS_BEFORE_PROCESSES)
         self.connected: cluster.Cluster | None = None
 
     def __call__(self, function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:

@@ -67,8 +67,9 @@ def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest, pa
 
 def _may_compete(run: TrackedRun, name: str, manifest: Manifest) -> bool:
     """Or a forgotten --data would let made-up furniture displace a model of real data."""
-    champions_data = run.client.get_model_version_by_alias(name, CHAMPION).tags.get("data_hash")
-    return manifest.url != str(demo_data()) or champions_data == manifest.hash
+    if manifest.url != str(demo_data()):
+        return True
+    return bool(run.client.get_model_version_by_alias(name, CHAMPION).tags.get("data_hash") == manifest.hash)
 
 
 def _beats_champion(run: TrackedRun, model: Model, score: float, name: str, validator: Validator) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.sketch import Sketch
 
@@ -29,6 +31,12 @@ SketchEntry = NamedSketch | InputError | Callable[[], NamedSketch | InputError]
 def check_counts(points: int, strokes: int = 0) -> None:
     if points > MAX_POINTS or strokes > MAX_STROKES:
         raise ValueError(f"the drawing has over {MAX_POINTS:,} points or {MAX_STROKES:,} strokes")
+
+
+def checked_sketch(points: np.ndarray, lifts: np.ndarray) -> Sketch:
+    """From absolute x, y, and for each a flag that is set where the pen lifts after it."""
+    check_counts(len(points), len(ends := np.flatnonzero(lifts) + 1))
+    return Sketch.from_strokes(np.split(points, ends))
 
 
 def check_expansion(packed: int, unpacked: int) -> None:

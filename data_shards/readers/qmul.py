@@ -6,9 +6,8 @@ import numpy as np
 
 from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.data_shards.readers.entries import MAX_ARRAY_BYTES, NamedSketch, check_counts
+from photo2strokes.data_shards.readers.entries import MAX_ARRAY_BYTES, NamedSketch, checked_sketch
 from photo2strokes.data_shards.readers.pickles import array_of, check_repeats, unpickled
-from photo2strokes.data_shards.sketch import Sketch
 
 
 def entries(stem: str, url: str) -> Iterator[NamedSketch | InputError]:
@@ -23,9 +22,6 @@ def entries(stem: str, url: str) -> Iterator[NamedSketch | InputError]:
             rows = array_of(item)
             if not isinstance(rows, np.ndarray) or rows.shape[1:] != (3,):
                 raise ValueError("not rows of x, y and a flag")
-            check_counts(len(rows), int(np.count_nonzero(rows[:, 2])))
-            yield NamedSketch(
-                key.strip("/"), Sketch.from_strokes(np.split(rows[:, :2], np.flatnonzero(rows[:, 2]) + 1))
-            )
+            yield NamedSketch(key.strip("/"), checked_sketch(rows[:, :2], rows[:, 2]))
         except ValueError as error:
             yield InputError(f"{url}, {key}: {error}")

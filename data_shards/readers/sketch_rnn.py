@@ -18,6 +18,7 @@ from photo2strokes.data_shards.readers.entries import (
     SketchEntry,
     check_counts,
     check_expansion,
+    checked_sketch,
 )
 from photo2strokes.data_shards.readers.pickles import array_of, check_repeats, unpickled
 from photo2strokes.data_shards.sketch import Sketch
@@ -63,6 +64,6 @@ def _sketch(item: Any) -> Sketch:
     if rows.shape[1] == 5:
         rows = rows[np.logical_and.accumulate(rows[:, 4] == 0)][:, [0, 1, 3]]
     rows = rows[: np.flatnonzero(rows.any(1)).max(initial=-1) + 1]  # zeros pad a stroke-3 drawing
-    check_counts(len(rows), int(np.count_nonzero(rows[:, 2])))
+    check_counts(len(rows))  # before summing, which takes memory
     with np.errstate(all="ignore"):
-        return Sketch.from_strokes(np.split(rows[:, :2].cumsum(0, np.float64), np.flatnonzero(rows[:, 2]) + 1))
+        return checked_sketch(rows[:, :2].cumsum(0, np.float64), rows[:, 2])
