@@ -26,6 +26,7 @@ WORKER_ENVIRONMENT = {
     # glibc would hand large blocks back after every step, and fault them in again at the next.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(20 * 2**30),
+    "MALLOC_ARENA_MAX": "1",  # Ray trains in a thread, whose own arena would ignore those two
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # transparent huge pages
     "OPENCV_FOR_THREADS_NUM": "1",  # or each worker would start a thread for every core of its node
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process less to start; a preempted worker is just a lost one

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 P = ParamSpec("P")
@@ -77,9 +77,19 @@ def static_shapes() -> bool:
 
 
 def reduced_precision() -> AbstractContextManager[object]:
-    """Marks layers that may run in bfloat16. Recurrent states and positions, whose errors add up, never do."""
+    """Marks layers that may run in bfloat16. Positions, and the states of a pen that is fed its own, never do."""
     device_type = _mode.bfloat16_on
     return torch.autocast(device_type, torch.bfloat16, cache_enabled=False) if device_type else nullcontext()
+
+
+def recurrent(lstm: nn.LSTM, inputs: Tensor, state: tuple[Tensor, Tensor] | None = None) -> Tensor:
+    """Each step's output. Only a CPU's is reduced: cuDNN's in bfloat16 has not been tried."""
+    if _mode.bfloat16_on != "cpu":
+        outputs: Tensor = lstm(inputs, state)[0]
+    else:
+        with reduced_precision():  # torch picks the kernel by the inputs' type, before autocast sees them
+            outputs = lstm(inputs.bfloat16(), state)[0].float()
+    return outputs
 
 
 @contextmanager

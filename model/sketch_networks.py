@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from photo2strokes.data_shards.stroke5 import DOWN, FINISHED
-from photo2strokes.model.accelerate import fused, side_by_side, static_shapes
+from photo2strokes.model.accelerate import fused, recurrent, side_by_side, static_shapes
 from photo2strokes.model.mixture import Mixture, output_width
 from photo2strokes.model.sizes import VectorSize
 
@@ -54,8 +54,7 @@ class SketchReader(nn.Module):
         backward_TB5 = onward_TB5.gather(0, from_end_TB[..., None].expand_as(onward_TB5))
 
         def final_state(lstm: nn.LSTM, sequence_TB5: Tensor) -> Tensor:
-            hidden_TBH: Tensor = lstm(sequence_TB5)[0]
-            return hidden_TBH.gather(0, last_B[None, :, None].expand(1, -1, lstm.hidden_size))[0]
+            return recurrent(lstm, sequence_TB5).gather(0, last_B[None, :, None].expand(1, -1, lstm.hidden_size))[0]
 
         states = side_by_side(
             lambda: final_state(self.onward, onward_TB5), lambda: final_state(self.backward, backward_TB5)
@@ -78,8 +77,7 @@ class SketchDecoder(nn.Module):
         start, hidden, cell = self._begin(latents)
         previous_TB5 = torch.cat([start[None], points[:, :-1].transpose(0, 1)])
         inputs = torch.cat([previous_TB5, latents.expand(len(previous_TB5), -1, -1)], -1)
-        hidden_TBH, _ = self.lstm(inputs, (hidden[None], cell[None]))
-        outputs: Tensor = self.head(hidden_TBH).transpose(0, 1)
+        outputs: Tensor = self.head(recurrent(self.lstm, inputs, (hidden[None], cell[None]))).transpose(0, 1)
         return outputs
 
     def draw(self, latents: Tensor, noise: Tensor, temperature: float = 1.0) -> Tensor:
@@ -181,5 +179,5 @@ class _CollectGradients(torch.autograd.Function):
     def backward(ctx: Any, *step_gradients: Tensor) -> Any:
         rows, inputs = zip(*ctx.inputs, strict=True)
         gradients_NO = torch.cat(list(map(_only, rows, step_gradients)))
-        for_weights = (gradients_NO.T @ torch.cat(each) for each in zip(*inputs, strict=True))
+        for_weights = ((torch.cat(each).T @ gradients_NO).T for each in zip(*inputs, strict=True))
         return None, None, torch.stack(step_gradients[: len(rows)]).sum(0), *for_weights
