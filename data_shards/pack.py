@@ -19,6 +19,7 @@ from photo2strokes.data_shards.manifest import FORMAT, KINDS, SPLITS, Kind, Mani
 from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.photo_files import PhotoFile
 from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.processes import usable_cores
 from photo2strokes.data_shards.samples import Simplifying, SketchSample
 from photo2strokes.data_shards.shards import Record
 from photo2strokes.data_shards.sources import Source, composed
@@ -62,7 +63,7 @@ class PackReport:
 
 
 def in_this_process(function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
-    return in_threads(function, chunks, os.cpu_count() or 1)
+    return in_threads(function, chunks, usable_cores())
 
 
 def pack(
@@ -107,6 +108,7 @@ class _Spool:
     ) -> None:
         self.database, self.preprocessing, self.shares, self.spread = database, preprocessing, shares, spread
         self.report = PackReport()
+        database.execute("PRAGMA page_size = 32768")  # a photo then takes two pages, not a dozen
         database.execute("CREATE TABLE records (kind, key, split, record, PRIMARY KEY (kind, key))")
         database.execute("CREATE TABLE photo_keys (name PRIMARY KEY, key)")
 
@@ -144,6 +146,9 @@ class _Spool:
             raise InputError(f"none of the {total} sketches is left for training")
 
     def write_shards(self, out: str, shard_records: int) -> Iterator[Shard]:
+        return in_threads(lambda shard: shards.write_shard(out, *shard), self._by_shard(shard_records), threads=2)
+
+    def _by_shard(self, shard_records: int) -> Iterator[tuple[str, Kind, int, list[Record]]]:
         photos_per_shard = min(shard_records, SHARD_PIXEL_BYTES // (3 * self.preprocessing.image_size**2))
         for split, kind in product(SPLITS, KINDS):
             count = self._count(split, kind)
@@ -152,7 +157,7 @@ class _Spool:
             cursor = self.database.execute(query, (split, kind))
             for index in range(parts):
                 rows = cursor.fetchmany(count * (index + 1) // parts - count * index // parts)
-                yield shards.write_shard(out, split, kind, index, (marshal.loads(row) for (row,) in rows))
+                yield split, kind, index, [marshal.loads(row) for (row,) in rows]
 
     def _made_by(
         self, make: Callable[[Preprocessing, Sequence[T]], list[R]], items: Iterable[T], at_once: int

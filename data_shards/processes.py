@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import cv2
 import loky
 import psutil
 
@@ -45,13 +46,16 @@ def in_processes(function: Callable[[T], R], items: Iterable[T], processes: int)
             idle.put(work)
 
     idle.put(function)
+    threads = cv2.getNumThreads()
     try:
+        cv2.setNumThreads(1)  # its threads spin while they wait, on cores that are all in use
         for _ in range(processes - 1):
             helpers.submit(int).add_done_callback(lambda _: idle.put(lambda item: helpers.submit(_help, item).result()))
         yield from in_threads(on_an_idle_one, items, processes)
     except loky.BrokenProcessPool as error:
         raise OutageError("a helper process was killed, perhaps for want of memory") from error
     finally:
+        cv2.setNumThreads(threads)
         helpers.shutdown(kill_workers=True)
 
 
@@ -59,6 +63,7 @@ def _become_helper(pickled_function: bytes, parent: int) -> None:
     global _function
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # before the function's imports; Ctrl-C is the parent's to report
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    cv2.setNumThreads(1)
     _function = pickle.loads(pickled_function)
 
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import io
-from collections.abc import Iterable, Iterator
+import tarfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -71,18 +72,18 @@ def _npy(sketch: Sketch) -> bytes:
     return buffer.getvalue()
 
 
-def write_shard(folder: str, split: str, kind: Kind, index: int, records: Iterable[Record]) -> Shard:
+def write_shard(folder: str, split: str, kind: Kind, index: int, records: Sequence[Record]) -> Shard:
     """The name holds the hash, so a new shard never replaces one that an existing manifest lists."""
-    from webdataset import TarWriter  # late, as it imports torch, which packing's helpers do without
-
-    buffer, count = io.BytesIO(), 0
-    with TarWriter(buffer, encoder=False, mtime=0) as tar:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:  # webdataset's writer would import torch
         for record in records:
-            tar.write(record)
-            count += 1
+            for extension in sorted(record.keys() - {"__key__"}):
+                member = tarfile.TarInfo(f"{record['__key__']}.{extension}")
+                member.size = len(record[extension])
+                tar.addfile(member, io.BytesIO(record[extension]))
     content = buffer.getvalue()
     digest = hashlib.sha256(content).hexdigest()
-    shard = Shard(split, kind, f"{split}/{kind}-{index:05d}-{digest[:12]}.tar", count, len(content), digest)
+    shard = Shard(split, kind, f"{split}/{kind}-{index:05d}-{digest[:12]}.tar", len(records), len(content), digest)
     storage.write(storage.join(folder, shard.file), content)
     return shard
 
