@@ -68,11 +68,18 @@ class _Trainer(TorchTrainer):
         """Ray's handler would kill the workers before they have saved."""
 
 
+class _PrivateTrainer(_Trainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        """A private cluster has no dashboard. Ray's cleaner then frees nothing, and holds up a run's end for 12 s."""
+        callbacks = super()._create_default_callbacks()
+        return [each for each in callbacks if type(each).__name__ != "PlacementGroupCleanerCallback"]
+
+
 def _trainer(assignment: Assignment, scratch: str) -> TorchTrainer:
     settings, on_gpus = assignment.settings, assignment.settings.device == "cuda"
     assert settings.workers and settings.cores
     least, most = settings.workers.least, settings.workers.most
-    return _Trainer(
+    return (_PrivateTrainer if assignment.rendezvous_folder else _Trainer)(
         work,
         train_loop_config={"assignment": assignment},
         torch_config=LeftToTheWorkers(),

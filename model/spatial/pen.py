@@ -90,8 +90,8 @@ def segment_ink(starts: Tensor, ends: Tensor, centres: Tensor) -> Tensor:
     starts_N21, move_N21 = starts.unsqueeze(2), (ends - starts).unsqueeze(2)
     from_start_N2G = centres - starts_N21
     along_N2G = from_start_N2G * (move_N21 / (move_N21 * move_N21).sum(1, keepdim=True).add_(1e-6 / sharpness))
-    (x, y), (along_x, along_y) = from_start_N2G.split(1, 1), along_N2G.split(1, 1)
-    move_x, move_y = move_N21.split(1, 1)
+    (x, y), (along_x, along_y) = from_start_N2G.chunk(2, 1), along_N2G.chunk(2, 1)
+    move_x, move_y = move_N21.chunk(2, 1)
     share = (along_x + along_y.mT).clamp_(0, 1)
     aside_x, aside_y = torch.addcmul(x, share, move_x, value=-1), torch.addcmul(y.mT, share, move_y, value=-1)
     return torch.rsub(aside_x.mul_(aside_x).addcmul_(aside_y, aside_y), 1, alpha=sharpness).relu_()
