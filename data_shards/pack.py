@@ -22,7 +22,7 @@ from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.processes import usable_cores
 from photo2strokes.data_shards.samples import Simplifying, SketchSample
 from photo2strokes.data_shards.shards import Record
-from photo2strokes.data_shards.sources import Source, composed
+from photo2strokes.data_shards.sources import Source
 
 MAX_FAILED_SHARE = 0.05
 MIN_VALIDATION = 2  # the validation score compares each drawing with another photo's edges
@@ -37,7 +37,7 @@ Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 @dataclass(frozen=True)
-class Shares:
+class HeldOut:
     """How much is held out. `test` applies only where the data brings no split of its own."""
 
     validation: float = 0.1
@@ -70,7 +70,7 @@ def pack(
     source: Source,
     out: str,
     preprocessing: Preprocessing,
-    shares: Shares,
+    held_out: HeldOut,
     *,
     overwrite: bool = False,
     shard_records: int = SHARD_RECORDS,
@@ -90,7 +90,7 @@ def pack(
         storage.blame(f"{scratch}, where samples wait (TMPDIR names another place)", sqlite3.OperationalError),
         closing(sqlite3.connect(f"{scratch}/spool")) as database,
     ):
-        spool = _Spool(database, preprocessing, shares, spread)
+        spool = _Spool(database, preprocessing, held_out, spread)
         spool.add_photos(source.photos)
         spool.add_sketches(source)
         manifest = Manifest(out, preprocessing, tuple(spool.write_shards(out, shard_records)))
@@ -104,9 +104,9 @@ class _Spool:
     """Records wait on disk to be written in the order of their hashes, which shuffles them in flat memory."""
 
     def __init__(
-        self, database: sqlite3.Connection, preprocessing: Preprocessing, shares: Shares, spread: Spread
+        self, database: sqlite3.Connection, preprocessing: Preprocessing, held_out: HeldOut, spread: Spread
     ) -> None:
-        self.database, self.preprocessing, self.shares, self.spread = database, preprocessing, shares, spread
+        self.database, self.preprocessing, self.held_out, self.spread = database, preprocessing, held_out, spread
         self.report = PackReport()
         database.execute("PRAGMA page_size = 32768")  # a photo then takes two pages, not a dozen
         database.execute("CREATE TABLE records (kind, key, split, record, PRIMARY KEY (kind, key))")
@@ -119,7 +119,7 @@ class _Spool:
                 self.report.skipped.append(str(record))
                 continue
             self.database.execute("INSERT INTO photo_keys VALUES (?, ?)", (os.fsencode(file.name), record["__key__"]))
-            self._add("photos", self.shares.split_of(record["__key__"], file.split), record)
+            self._add("photos", self.held_out.split_of(record["__key__"], file.split), record)
         self._check_failures("photos", self.report.skipped, len(files))
         if files:
             self._top_up_validation("photos")
@@ -132,7 +132,7 @@ class _Spool:
             if isinstance(item, InputError):
                 failures.append(str(item))
                 continue
-            unseen.discard(name := composed(item.name))
+            unseen.discard(name := storage.composed(item.name))
             photo = source.pairs.get(name, item.photo)
             if not self._add_sketch(item, photo):
                 failures.append(f"sketch {item.name}: its photo {photo} was skipped")
@@ -170,7 +170,7 @@ class _Spool:
         """False if its photo is not in the set."""
         key = sample.record["__key__"]
         if photo is None:
-            self._add("sketches", self.shares.split_of(key, None), sample.record)
+            self._add("sketches", self.held_out.split_of(key, None), sample.record)
         else:
             query = "SELECT key, split FROM photo_keys JOIN records USING (key) WHERE name = ? AND kind = 'photos'"
             if not (found := self.database.execute(query, (os.fsencode(photo),)).fetchone()):

@@ -1,7 +1,6 @@
 """Finds photos, and each one's mask."""
 
 import posixpath
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -35,4 +34,4 @@ def find_photos(urls: Iterable[str], masks: str | None = None) -> list[PhotoFile
 
 
 def _stem(name: str) -> str:
-    return unicodedata.normalize("NFC", posixpath.splitext(name)[0])
+    return storage.composed(posixpath.splitext(name)[0])

@@ -2,7 +2,6 @@
 
 import csv
 import posixpath
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,6 +15,7 @@ from photo2strokes.data_shards.readers import ndjson, qmul, sketch_rnn
 from photo2strokes.data_shards.readers.entries import MAX_TEXT_BYTES, NamedSketch, SketchEntry
 from photo2strokes.data_shards.readers.scans import read_scan
 from photo2strokes.data_shards.readers.svg import parse_svg
+from photo2strokes.data_shards.storage import composed
 
 _READERS_OF_MANY: dict[str, Callable[[str, str], Iterator[SketchEntry]]] = {
     ".ndjson": ndjson.entries,
@@ -114,11 +114,6 @@ def _read_pairs(url: str, photos: Sequence[PhotoFile]) -> dict[str, str]:
         if pairs.setdefault(sketch, names[photo]) != names[photo]:
             raise InputError(f"{url}, line {number}: sketch {sketch!r} already shows {pairs[sketch]!r}")
     return pairs
-
-
-def composed(text: str) -> str:
-    """macOS stores an accent apart from its letter in a file's name, and a spreadsheet does not."""
-    return unicodedata.normalize("NFC", text)
 
 
 def from_qmul(folder: str) -> Source:

@@ -6,6 +6,7 @@ A store that has answered once is waited for when it goes away. One that never h
 import os
 import posixpath
 import tempfile
+import unicodedata
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,11 @@ def absolute(url: str | Path) -> str:
 
 def join(url: str, *names: str) -> str:
     return posixpath.join(url, *names)
+
+
+def composed(name: str) -> str:
+    """macOS stores an accent apart from its letter in a file's name, and a spreadsheet does not."""
+    return unicodedata.normalize("NFC", name)
 
 
 def is_remote(url: str) -> bool:
@@ -71,6 +77,10 @@ def read(url: str, most_bytes: int | None = None) -> bytes:
     if most_bytes and size(url) > most_bytes:
         raise InputError(f"{url}: the file is over {most_bytes >> 20} MiB")
     return _do(url, lambda filesystem, path: bytes(filesystem.cat_file(path)))
+
+
+def read_start(url: str, most_bytes: int) -> bytes:
+    return _do(url, lambda filesystem, path: bytes(filesystem.cat_file(path, 0, most_bytes)))
 
 
 @contextmanager
@@ -153,6 +163,8 @@ def _do(url: str, action: Callable[[AbstractFileSystem, str], T]) -> T:
 
 
 def _write_aside_and_rename(target: Path, content: bytes) -> None:
+    if not_a_folder := next((folder for folder in target.parents if folder.is_file()), None):
+        raise NotADirectoryError(f"{not_a_folder} is a file, not a folder")
     target.parent.mkdir(parents=True, exist_ok=True)
     aside = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:

@@ -82,15 +82,16 @@ def _on_paper(strokes: Strokes, size: PageSize, side: int, pen: float) -> Pixels
 def _gif(strokes: Strokes, size: PageSize) -> bytes:
     pen, count = pen_width(strokes, size), round(1000 * SECONDS_TO_DRAW / GIF_FRAME_MS)
     moments = np.linspace(0, SECONDS_TO_DRAW, count + 1)[1:-1]
-    stages = [*(list(_drawn_by(moment, strokes)) for moment in moments), strokes]
+    timetable = svg_writer.timetable(strokes)
+    stages = [*(list(_drawn_by(moment, strokes, timetable)) for moment in moments), strokes]
     first, *rest = (Image.fromarray(_on_paper(stage, size, GIF_SIDE, pen)) for stage in stages)
     durations = [GIF_FRAME_MS] * len(rest) + [GIF_REST_MS]
     first.save(buffer := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     return buffer.getvalue()
 
 
-def _drawn_by(moment: float, strokes: Strokes) -> Iterator[np.ndarray]:
-    for stroke, (start, seconds) in zip(strokes, svg_writer.timetable(strokes), strict=True):
+def _drawn_by(moment: float, strokes: Strokes, timetable: list[tuple[float, float]]) -> Iterator[np.ndarray]:
+    for stroke, (start, seconds) in zip(strokes, timetable, strict=True):
         if moment >= start + seconds:
             yield stroke
         elif moment > start:

@@ -61,6 +61,11 @@ def private_environment() -> dict[str, str]:
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this means loopback only on Linux too
         "RAY_worker_maximum_startup_concurrency": "32",  # or a sweep's helper processes draw a warning
+        # Nothing here reads metrics or task events, and a process started ahead lacks the workers' environment.
+        "RAY_enable_metrics_collection": "0",
+        "RAY_task_events_report_interval_ms": "0",
+        "RAY_prestart_worker_first_driver": "0",
+        "RAY_enable_worker_prestart": "0",
         "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
     }

@@ -71,7 +71,7 @@ class _Trainer(TorchTrainer):
 class _PrivateTrainer(_Trainer):
     def _create_default_callbacks(self) -> list[Any]:
         """A private cluster has no dashboard. Ray's cleaner then frees nothing, and holds up a run's end for 12 s."""
-        callbacks = super()._create_default_callbacks()
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]  # mypy sees Train V1
         return [each for each in callbacks if type(each).__name__ != "PlacementGroupCleanerCallback"]
 
 

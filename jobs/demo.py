@@ -23,7 +23,7 @@ def data_set() -> str:
     """Packs the demo set on first use, and returns where it is."""
     from photo2strokes.data_shards import sources, synthetic
     from photo2strokes.data_shards.manifest import FORMAT
-    from photo2strokes.data_shards.pack import Shares, pack
+    from photo2strokes.data_shards.pack import HeldOut, pack
     from photo2strokes.data_shards.preprocessing import Preprocessing
     from photo2strokes.distributed.home import demo_data
 
@@ -32,7 +32,7 @@ def data_set() -> str:
     if not (folder / FORMAT.file).exists():
         with tempfile.TemporaryDirectory() as scratch:
             photos, sketches = synthetic.generate(scratch, PHOTOS, SKETCHES)
-            pack(sources.from_files(photos, [sketches]), str(folder), Preprocessing(128, max_points=32), Shares())
+            pack(sources.from_files(photos, [sketches]), str(folder), Preprocessing(128, max_points=32), HeldOut())
     return str(folder)
 
 

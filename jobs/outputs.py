@@ -3,7 +3,6 @@
 import argparse
 import posixpath
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -93,4 +92,6 @@ def spare_inputs(targets: Iterable[str], inputs: Iterable[str]) -> None:
 
 def _as_some_disks_see(name: str) -> str:
     """They tell apart neither case nor the two ways of writing an accent."""
-    return unicodedata.normalize("NFC", name).casefold()
+    from photo2strokes.data_shards.storage import composed
+
+    return composed(name).casefold()

@@ -55,17 +55,17 @@ def run(options: argparse.Namespace) -> Result:
         else sources.from_files(options.photos, options.sketches, options.pairs, options.mask)
     )
 
-    from photo2strokes.data_shards.pack import Shares, pack
+    from photo2strokes.data_shards.pack import HeldOut, pack
     from photo2strokes.distributed.packing import Packers
 
-    shares = Shares(options.validation, Shares.test if options.test is None else options.test)
+    held_out = HeldOut(options.validation, HeldOut.test if options.test is None else options.test)
     out, inputs = (
         storage.absolute(options.out),
         filter(None, [options.qmul, options.photos, options.mask, *(options.sketches or ())]),
     )
     storage.check_writable(out)
     with Packers(workers, inputs) as packers:
-        manifest, report = pack(source, out, preprocessing, shares, overwrite=options.overwrite, spread=packers)
+        manifest, report = pack(source, out, preprocessing, held_out, overwrite=options.overwrite, spread=packers)
     cost = report.simplifying
     ink_lost = 1 - cost.ink_kept / cost.ink_read if cost.ink_read else 0.0
     simplifying = {

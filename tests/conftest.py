@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from photo2strokes.data_shards import sources, synthetic
-from photo2strokes.data_shards.pack import Shares, pack
+from photo2strokes.data_shards.pack import HeldOut, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.model.evaluation.resnet import Backbone
 from tests import runs
@@ -45,13 +45,13 @@ def raw_files(tmp_path_factory):
 def data(raw_files, tmp_path_factory):
     photos, sketches, pairs = raw_files
     source, out = sources.from_files(photos, [sketches], pairs), str(tmp_path_factory.mktemp("data"))
-    return pack(source, out, Preprocessing(64, max_points=20), Shares(0.15, 0.15), shard_records=12)[0]
+    return pack(source, out, Preprocessing(64, max_points=20), HeldOut(0.15, 0.15), shard_records=12)[0]
 
 
 @pytest.fixture(scope="session")
 def sketches_only(raw_files, tmp_path_factory):
     source, out = sources.from_files(None, [raw_files[1]]), str(tmp_path_factory.mktemp("sketches"))
-    return pack(source, out, Preprocessing(64, max_points=20), Shares())[0]
+    return pack(source, out, Preprocessing(64, max_points=20), HeldOut())[0]
 
 
 @pytest.fixture(scope="session")
@@ -86,7 +86,7 @@ def servers(running_servers, monkeypatch):
 @pytest.fixture(scope="session")
 def chairs(tmp_path_factory):
     source = sources.from_qmul(str(SHARED_DATA / "ChairV2"))
-    return pack(source, str(tmp_path_factory.mktemp("chairs")), Preprocessing(), Shares())[0]
+    return pack(source, str(tmp_path_factory.mktemp("chairs")), Preprocessing(), HeldOut())[0]
 
 
 @pytest.fixture(scope="session")

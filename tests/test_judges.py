@@ -9,13 +9,13 @@ import pytest
 
 from photo2strokes.data_shards import shards, sources, storage, synthetic
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.data_shards.pack import Shares, pack
+from photo2strokes.data_shards.pack import HeldOut, pack
 from photo2strokes.data_shards.photo_files import PhotoFile
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import encode_png, on_paper
 from photo2strokes.data_shards.readers.entries import NamedSketch
 from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.model.evaluation import canvas, fitting, geometry, imagining, retrieval
+from photo2strokes.model.evaluation import canvas, fitting, geometry, imagining, recognition, retrieval
 from photo2strokes.model.evaluation.likeness import LikenessJudge, kid
 from photo2strokes.model.evaluation.recognition import LabelledSet, RecognitionJudge
 from photo2strokes.model.evaluation.resnet import Backbone
@@ -32,7 +32,7 @@ def paired(tmp_path_factory):
         storage.write(f"{folder}/{seed}.png", encode_png(synthetic.photo(np.random.default_rng(seed))))
         photos.append(PhotoFile(str(seed), f"{folder}/{seed}.png"))
         sketches.append(NamedSketch(str(seed), synthetic.sketch(np.random.default_rng(seed)), str(seed)))
-    return pack(sources.Source(photos, sketches), f"{folder}/set", Preprocessing(128), Shares(0.05, 0.5))[0]
+    return pack(sources.Source(photos, sketches), f"{folder}/set", Preprocessing(128), HeldOut(0.05, 0.5))[0]
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +103,18 @@ def test_recognition_reads_a_file_or_a_folder_for_each_class(tmp_path):
         assert [(judge.ranks(drawings(shape, 5)) == 1).mean() for shape in shapes.values()] == [1, 1, 0]
     with pytest.raises(InputError, match="no class 'chair'"):
         LabelledSet(str(tmp_path / "quickdraw"), ["chair"])
+
+
+def test_a_long_labelled_file_is_known_by_its_start_and_its_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(recognition, "HASHED_BYTES", 4)
+    (tmp_path / "bed.ndjson").write_text("bed")
+
+    def hash_with(content):
+        (tmp_path / "chair.ndjson").write_text(content)
+        return LabelledSet(str(tmp_path), ["chair"]).hash()
+
+    assert hash_with("abcdef") == hash_with("abcdXX")
+    assert len(set(map(hash_with, ["abcdef", "abcXef", "abcdefg", "abc", "abX"]))) == 5
 
 
 def test_kid_is_the_unbiased_squared_mmd_of_a_cubic_kernel():

@@ -109,6 +109,14 @@ def test_convert_mirrors_a_real_folder_frames_its_drawings_and_names_the_bad_fil
         assert (sketch.rows()[:, :2] > 0).all() and (sketch.rows()[:, :2] < sketch.size).all()
 
 
+@pytest.mark.parametrize("out", ["notes", "notes/deeper/a.svg"])
+def test_a_file_where_a_folder_should_be_is_named_and_kept(out, tmp_path):
+    SKETCH.save(tmp_path / "a.svg")
+    (tmp_path / "notes").write_text("mine")
+    assert_refused(command("convert", tmp_path / "a.svg", "--out", tmp_path / out), "notes is a file, not a folder")
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
 def test_convert_refuses_mistakes_and_overwrites_no_input(tmp_path):
     SKETCH.save(source := tmp_path / "a.svg")
     other, before = shutil.copy(source, tmp_path / "b.SVG"), source.read_bytes()

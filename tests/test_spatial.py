@@ -9,7 +9,7 @@ from photo2strokes.data_shards import raster, stroke5
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.spatial import choice, decoder
-from photo2strokes.model.spatial.pen import DRAW, END, JUMP, Path, centres, render, segment_ink
+from photo2strokes.model.spatial.pen import DRAW, END, JUMP, PenPath, centres, render, segment_ink
 from tests.helpers import batch_of, new_networks
 
 SQUARE = [(0.2, 0.2), (0.8, 0.2), (0.8, 0.8), (0.2, 0.8), (0.2, 0.2)]
@@ -21,7 +21,7 @@ def sketch_of(*strokes):
 
 
 def path_of(*sketches, steps=12):
-    return Path.from_stroke5(torch.from_numpy(stroke5.from_sketches(sketches, steps)))
+    return PenPath.from_stroke5(torch.from_numpy(stroke5.from_sketches(sketches, steps)))
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_a_path_holds_absolute_places_and_turns_back_into_its_stroke_5(data):
     assert path.real_steps().tolist() == [[True] * 6 + [False]]
     torch.testing.assert_close(path.positions[0, :5], torch.tensor([*BAR, (0.3, 0.1), *BAR[::-1]]))
     points = batch_of(data, 6)["sketches"]
-    torch.testing.assert_close(Path.from_stroke5(points).stroke5(), points)
+    torch.testing.assert_close(PenPath.from_stroke5(points).stroke5(), points)
 
 
 def test_rendered_ink_is_where_opencv_puts_it_and_not_where_the_pen_jumps():
@@ -69,7 +69,7 @@ def test_a_segments_ink_falls_off_with_the_distance_to_it():
 
 def test_eq_2_is_the_likelihood_of_actions_cells_and_offsets_by_n_max(pen, device):
     network, scene = pen
-    path = Path(*(part.to(device) for part in path_of(sketch_of(SQUARE, BAR), sketch_of(BAR), sketch_of(SQUARE))))
+    path = PenPath(*(part.to(device) for part in path_of(sketch_of(SQUARE, BAR), sketch_of(BAR), sketch_of(SQUARE))))
     pens, there, action = network.pens(scene, path), *(part[path.real_steps()] for part in path)
     hidden, moves = network.hidden(scene, pens), action != END
     plan, cell = network.planned(hidden, action), (there[:, 0] * 16).long() + 16 * (there[:, 1] * 16).long()
@@ -87,7 +87,7 @@ def test_eq_2_is_the_likelihood_of_actions_cells_and_offsets_by_n_max(pen, devic
 def test_a_step_knows_nothing_of_later_steps_or_other_sketches(pen, device):
     network, scene = pen
     first, second = (
-        network.hidden(scene, network.pens(scene, Path(*(part.to(device) for part in path_of(*sketches)))))
+        network.hidden(scene, network.pens(scene, PenPath(*(part.to(device) for part in path_of(*sketches)))))
         for sketches in (
             [sketch_of(BAR), sketch_of(SQUARE), sketch_of(BAR)],
             [sketch_of(BAR[::-1]), sketch_of([*SQUARE[:2], (0.1, 0.9), *SQUARE[3:]]), sketch_of(BAR)],

@@ -11,7 +11,7 @@ from dataclasses import replace
 from photo2strokes.data_shards import raster, sources, storage
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import FORMAT
-from photo2strokes.data_shards.pack import Shares, pack
+from photo2strokes.data_shards.pack import HeldOut, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.readers.entries import NamedSketch
 from photo2strokes.data_shards.sketch import Sketch
@@ -48,7 +48,7 @@ def main() -> None:
     options = parser.parse_args()
     data = storage.join(options.out, "data")
     if not storage.exists(storage.join(data, FORMAT.file)):
-        pack(sources.Source([], chosen(options.quickdraw)), data, PREPROCESSING, Shares(validation=0.005, test=0))
+        pack(sources.Source([], chosen(options.quickdraw)), data, PREPROCESSING, HeldOut(validation=0.005, test=0))
     settings = Settings(
         data=data, steps=options.steps, batch=8, size="small", name="builtin", validations=12, alpha=0.1, lambda_=100
     )

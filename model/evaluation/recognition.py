@@ -20,6 +20,7 @@ VERSION = 1
 SIDE, BATCH = 48, 128
 PASSES, MIN_STEPS, SMALL_SET_PASSES = 3, 2000, 30
 MAX_A_CLASS, HELD_OUT_EVERY = 500, 10
+HASHED_BYTES = 2**23  # of a file: more than MAX_A_CLASS sketches take, and a class of Quick, Draw! can have gigabytes
 
 
 class LabelledSet:
@@ -51,7 +52,9 @@ class LabelledSet:
         digest = hashlib.sha256()
         for name in self.classes:
             for file in self.files[name]:
-                digest.update(name.encode() + storage.read(file))
+                digest.update(name.encode() + (start := storage.read_start(file, HASHED_BYTES)))
+                if len(start) == HASHED_BYTES:
+                    digest.update(str(storage.size(file)).encode())
         return digest.hexdigest()
 
 

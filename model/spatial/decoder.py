@@ -15,7 +15,7 @@ from photo2strokes.data_shards.stroke5 import ORIGIN
 from photo2strokes.model.accelerate import fused, reduced_precision, static_shapes
 from photo2strokes.model.sizes import GridSize
 from photo2strokes.model.spatial.layers import Hourglass
-from photo2strokes.model.spatial.pen import DRAW, END, JUMP, Path, before, centres, render, segment_ink
+from photo2strokes.model.spatial.pen import DRAW, END, JUMP, PenPath, before, centres, render, segment_ink
 from photo2strokes.model.spatial.state import HISTORY, Pens, Scene
 
 PATCH = 7  # cells a side that it sees around it
@@ -69,12 +69,12 @@ class PointingDecoder(nn.Module):
         features = features.flatten(2).mT + self.places
         return Scene(features, features.mT, F.pixel_shuffle(lines, 2)[:, 0] - 2, summary)
 
-    def loss(self, scene: Scene, path: Path, slips: Tensor) -> Tensor:
+    def loss(self, scene: Scene, path: PenPath, slips: Tensor) -> Tensor:
         """Eq. 2, teacher-forced: −log p(action) p(cell) p(offset) over the sketch's steps, by N_max.
 
         The scene's lines are taught the finished ink. `slips` is (B, T, 2) and normal.
         """
-        pens = self.pens(scene, Path(path.positions + JITTER * slips, path.actions))
+        pens = self.pens(scene, PenPath(path.positions + JITTER * slips, path.actions))
         there, action, is_real = (values[pens.scene, pens.step] for values in (*path, path.real_steps()))
         hidden = self.hidden(scene, pens)
         plan, cell = self.planned(hidden, action), self.cell_of(there)
@@ -87,10 +87,10 @@ class PointingDecoder(nn.Module):
         finished_ink = render(path, 2 * self.side)[:, 0]
         return likelihood + LINES_WEIGHT * F.binary_cross_entropy_with_logits(scene.lines, finished_ink)
 
-    def draw(self, scene: Scene, noise: Tensor, temperature: float, eagerness_to_end: float = 0.0) -> Path:
+    def draw(self, scene: Scene, noise: Tensor, temperature: float, eagerness_to_end: float = 0.0) -> PenPath:
         """Fed its own points. `noise` is (B, tries, T, NOISE_A_STEP) and uniform; the path has B × tries rows."""
         scenes, tries, steps, _ = noise.shape
-        path = Path(
+        path = PenPath(
             noise.new_full((scenes * tries, steps, 2), ORIGIN), noise.new_full((scenes * tries, steps), END).long()
         )
         with torch.inference_mode():
@@ -135,15 +135,15 @@ class PointingDecoder(nn.Module):
             left=lines.addcmul(lines, ink, value=-1),
         ), action
 
-    def steered(self, scene: Scene, path: Path) -> Path:
+    def steered(self, scene: Scene, path: PenPath) -> PenPath:
         """A path that `draw` gave, now with each position's gradient through its offset. Cells stay as chosen."""
         pens = self.pens(scene, path)
         there, action = (values[pens.scene, pens.step] for values in path)
         mean, _ = self.within(scene, pens, self.planned(self.hidden(scene, pens), action), self.cell_of(there))
-        return Path(path.positions.index_put((pens.scene, pens.step), there + (mean - mean.detach())), path.actions)
+        return PenPath(path.positions.index_put((pens.scene, pens.step), there + (mean - mean.detach())), path.actions)
 
     @torch.no_grad()
-    def pens(self, scene: Scene, path: Path) -> Pens:
+    def pens(self, scene: Scene, path: PenPath) -> Pens:
         """The pen before each step of a known path."""
         sketches, steps = path.actions.shape
         if static_shapes():

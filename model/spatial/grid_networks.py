@@ -16,7 +16,7 @@ from photo2strokes.model.sizes import GridSize
 from photo2strokes.model.spatial import choice
 from photo2strokes.model.spatial.decoder import NOISE_A_STEP, PointingDecoder
 from photo2strokes.model.spatial.layers import Hourglass, Residual
-from photo2strokes.model.spatial.pen import Path, render
+from photo2strokes.model.spatial.pen import PenPath, render
 from photo2strokes.model.style import Style
 
 BEND, BEND_FREQUENCY = 0.008, 8.0  # the height is at temperature 1, as a share of the page
@@ -66,7 +66,7 @@ class GridNetworks(Networks):
 
     def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
         slips = noise.normal(*sketches.shape[1:-1], 2).flatten(0, -3)
-        return self.G_S.loss(self.G_S.scene(latents), Path.from_stroke5(sketches.flatten(0, -3)), slips)
+        return self.G_S.loss(self.G_S.scene(latents), PenPath.from_stroke5(sketches.flatten(0, -3)), slips)
 
 
 def _by_hand(sketch: Sketch, temperature: float, seed: int) -> Sketch:
@@ -92,7 +92,7 @@ class _Ink(nn.Module):
         self.side = side
 
     def forward(self, sketches: Tensor) -> Tensor:
-        return 2 * render(Path.from_stroke5(sketches), self.side) - 1
+        return 2 * render(PenPath.from_stroke5(sketches), self.side) - 1
 
 
 class _Encoder(_Convolutions):

@@ -18,7 +18,7 @@ PLACES = 512  # at which `render` puts the pen down; enough for an unbroken line
 PEN_RADIUS = 1.5  # pixels
 
 
-class Path(NamedTuple):
+class PenPath(NamedTuple):
     """At each step the pen draws to a position, jumps to it, or has ended."""
 
     positions: Tensor
@@ -54,7 +54,7 @@ def centres(side: int, device: torch.device) -> Tensor:
     return (torch.arange(side, device=device) + 0.5) / side
 
 
-def render(path: Path, side: int) -> Tensor:
+def render(path: PenPath, side: int) -> Tensor:
     """(B, 1, side, side) ink from 0 to 1, with a gradient for every point.
 
     A round pen is a product of two bells, so all its dabs add up in one matrix product.
