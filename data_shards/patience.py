@@ -16,7 +16,7 @@ VARIABLE, USUAL_SECONDS = "PHOTO2STROKES_PATIENCE", 600
 LONGEST_PAUSE = 8
 
 given_up = threading.Event()
-"""Ends all waiting, so that no thread holds up the exit of an interrupted command."""
+"""Ends all waiting, so that no thread holds up the exit of a command."""
 
 
 def seconds() -> float:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-import cv2
 import loky
 import psutil
 
@@ -19,6 +18,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MOST_PROCESSES = 16  # which bounds memory
+ONE_THREAD = {
+    "OPENCV_FOR_THREADS_NUM": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}  # idle ones spin, on cores that are all in use
 
 _function: Callable[[Any], Any]
 """In a helper process, what it was started for."""
@@ -34,7 +37,7 @@ def in_processes(function: Callable[[T], R], items: Iterable[T], processes: int)
         yield from map(function, items)
         return
     helpers = loky.ProcessPoolExecutor(
-        processes - 1, initializer=_become_helper, initargs=(pickle.dumps(function), os.getpid())
+        processes - 1, initializer=_become_helper, initargs=(pickle.dumps(function), os.getpid()), env=ONE_THREAD
     )
     idle = SimpleQueue[Callable[[T], R]]()
 
@@ -46,16 +49,14 @@ def in_processes(function: Callable[[T], R], items: Iterable[T], processes: int)
             idle.put(work)
 
     idle.put(function)
-    threads = cv2.getNumThreads()
     try:
-        cv2.setNumThreads(1)  # its threads spin while they wait, on cores that are all in use
-        for _ in range(processes - 1):
+        places = 2 * (processes - 1)  # each helper has its next item waiting, as this process is slow to answer
+        for _ in range(places):
             helpers.submit(int).add_done_callback(lambda _: idle.put(lambda item: helpers.submit(_help, item).result()))
-        yield from in_threads(on_an_idle_one, items, processes)
+        yield from in_threads(on_an_idle_one, items, 1 + places)
     except loky.BrokenProcessPool as error:
         raise OutageError("a helper process was killed, perhaps for want of memory") from error
     finally:
-        cv2.setNumThreads(threads)
         helpers.shutdown(kill_workers=True)
 
 
@@ -63,7 +64,6 @@ def _become_helper(pickled_function: bytes, parent: int) -> None:
     global _function
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # before the function's imports; Ctrl-C is the parent's to report
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
-    cv2.setNumThreads(1)
     _function = pickle.loads(pickled_function)
 
 

@@ -80,6 +80,7 @@ def write_shard(folder: str, split: str, kind: Kind, index: int, records: Sequen
             for extension in sorted(record.keys() - {"__key__"}):
                 member = tarfile.TarInfo(f"{record['__key__']}.{extension}")
                 member.size = len(record[extension])
+                member.mode, member.uname, member.gname = 0o444, "bigdata", "bigdata"  # as that writer has them
                 tar.addfile(member, io.BytesIO(record[extension]))
     content = buffer.getvalue()
     digest = hashlib.sha256(content).hexdigest()

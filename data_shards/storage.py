@@ -74,13 +74,16 @@ def size(url: str) -> int:
 
 
 def read(url: str, most_bytes: int | None = None) -> bytes:
-    if most_bytes and size(url) > most_bytes:
-        raise InputError(f"{url}: the file is over {most_bytes >> 20} MiB")
-    return _do(url, lambda filesystem, path: bytes(filesystem.cat_file(path)))
+    def whole(filesystem: AbstractFileSystem, path: str) -> bytes:
+        if most_bytes and filesystem.size(path) > most_bytes:
+            raise InputError(f"{url}: the file is over {most_bytes >> 20} MiB")
+        return bytes(filesystem.cat_file(path))
+
+    return _do(url, whole)
 
 
-def read_start(url: str, most_bytes: int) -> bytes:
-    return _do(url, lambda filesystem, path: bytes(filesystem.cat_file(path, 0, most_bytes)))
+def read_start(url: str, count: int) -> bytes:
+    return _do(url, lambda filesystem, path: bytes(filesystem.cat_file(path, start=0, end=count)))
 
 
 @contextmanager

@@ -31,6 +31,13 @@ WORKER_ENVIRONMENT = {
     "OPENCV_FOR_THREADS_NUM": "1",  # or each worker would start a thread for every core of its node
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process less to start; a preempted worker is just a lost one
 }
+# On a private cluster nothing reads metrics or task events, and a process started ahead lacks the workers' environment.
+WITHOUT_IDLE_WORK = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_worker_prestart": "0",
+}
 
 
 @dataclass(frozen=True)
@@ -61,11 +68,6 @@ def private_environment() -> dict[str, str]:
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this means loopback only on Linux too
         "RAY_worker_maximum_startup_concurrency": "32",  # or a sweep's helper processes draw a warning
-        # Nothing here reads metrics or task events, and a process started ahead lacks the workers' environment.
-        "RAY_enable_metrics_collection": "0",
-        "RAY_task_events_report_interval_ms": "0",
-        "RAY_prestart_worker_first_driver": "0",
-        "RAY_enable_worker_prestart": "0",
         "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
     }
@@ -114,7 +116,7 @@ def connect(*, with_gpus: bool = True) -> Iterator[Cluster]:
 def _set_switches() -> None:
     os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # or a call after the shutdown would start Ray with its own defaults
     os.environ["RAY_OVERRIDE_JOB_RUNTIME_ENV"] = "1"  # or a job that sets one of our variables would be refused
-    os.environ.update({} if address() else private_environment())
+    os.environ.update({} if address() else private_environment() | WITHOUT_IDLE_WORK)
 
 
 def _join(options: dict[str, Any]) -> None:

@@ -52,6 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "60")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # the URL may hold a password
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # pictures are small, and its threads spin on busy cores
     sys.excepthook = lambda *error: sys.stderr.write(without_secrets("".join(traceback.format_exception(*error))))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -62,8 +63,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except (TrainingError, OutageError) as error:
         _fail(str(error), 1)
     except KeyboardInterrupt:
-        patience.given_up.set()
         _fail("interrupted", 130)
+    finally:
+        patience.given_up.set()
     skipped = list(map(without_secrets, result.skipped))
     for problem in skipped:
         print(f"photo2strokes: skipped {problem}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""What makes a step fast. It computes the same terms, with bfloat16 convolutions and, on a GPU, TF32 products.
+"""What makes a step fast. It computes the same terms, with some layers in bfloat16 and, on a GPU, TF32 products.
 
 On a GPU a step is thousands of kernels that each fill a fraction of the GPU. So `CapturedStep` records it once
 as a CUDA graph, with its independent branches on streams of their own and its element-wise chains compiled.

@@ -52,9 +52,10 @@ class LabelledSet:
         digest = hashlib.sha256()
         for name in self.classes:
             for file in self.files[name]:
-                digest.update(name.encode() + (start := storage.read_start(file, HASHED_BYTES)))
-                if len(start) == HASHED_BYTES:
-                    digest.update(str(storage.size(file)).encode())
+                if (size := storage.size(file)) > HASHED_BYTES:
+                    digest.update(f"{name}{size}".encode() + storage.read_start(file, HASHED_BYTES))
+                else:
+                    digest.update(name.encode() + storage.read(file))
         return digest.hexdigest()
 
 
