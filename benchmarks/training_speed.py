@@ -23,16 +23,22 @@ ON_GPU = torch.cuda.is_available()
 
 
 def paper(inputs: Inputs) -> Rows:
-    plain, plain_mib = measure.baseline(20 if ON_GPU else 3)
-    yield "plain PyTorch", f"{plain:.1f} samples/s, {plain_mib:.0f} MiB"
+    """A shared machine's speed drifts, so the plain baseline runs between the product's two runs."""
+
+    def train(fast: str) -> Ran:
+        return _train_paper(inputs, "--fast", fast, "--steps", 400 if ON_GPU else 14, *["--workers", "1"] * ON_GPU)
+
     tuned, tuned_mib = measure.baseline(20 if ON_GPU else 3, measure.TUNED_MALLOC)
     yield "plain PyTorch with the allocator tuned", f"{tuned:.1f} samples/s, {tuned_mib:.0f} MiB"
-    variants = {"on a GPU": "on"} if ON_GPU else {"in float32": "off", "with bfloat16": "on"}
-    for name, fast in variants.items():
-        if name == "with bfloat16" and not has_bfloat16(torch.device("cpu")):
-            yield f"train, {name}", "unmeasured: this CPU has none"
-            continue
-        ran = _train_paper(inputs, "--fast", fast, "--steps", 400 if ON_GPU else 14, *["--workers", "1"] * ON_GPU)
+    runs = {"on a GPU": train("on")} if ON_GPU else {"in float32": train("off")}
+    plain, plain_mib = measure.baseline(20 if ON_GPU else 3)
+    yield "plain PyTorch", f"{plain:.1f} samples/s, {plain_mib:.0f} MiB"
+    if not ON_GPU:
+        if has_bfloat16(torch.device("cpu")):
+            runs["with bfloat16"] = train("on")
+        else:
+            yield "train, with bfloat16", "unmeasured: this CPU has none"
+    for name, ran in runs.items():
         yield (
             f"train, {name}",
             f"{_speed(ran):.1f} samples/s, {_speed(ran) / plain:.2f} × plain, {_speed(ran) / tuned:.2f} × tuned; "

@@ -21,7 +21,7 @@ MOST_PROCESSES = 16  # which bounds memory
 ONE_THREAD = {
     "OPENCV_FOR_THREADS_NUM": "1",
     "OPENBLAS_NUM_THREADS": "1",
-}  # idle ones spin, on cores that are all in use
+}  # idle ones spin, on cores that are in use
 
 _function: Callable[[Any], Any]
 """In a helper process, what it was started for."""
