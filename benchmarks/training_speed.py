@@ -20,13 +20,15 @@ from photo2strokes.sketcher import Sketcher
 from tests.servers import BUCKET, S3
 
 ON_GPU = torch.cuda.is_available()
+PAPER_STEPS = 14  # on a CPU; over fewer, the growing of the heap would weigh too much
 
 
 def paper(inputs: Inputs) -> Rows:
     """A shared machine's speed drifts, so the plain baseline runs between the product's two runs."""
 
     def train(fast: str) -> Ran:
-        return _train_paper(inputs, "--fast", fast, "--steps", 400 if ON_GPU else 14, *["--workers", "1"] * ON_GPU)
+        flags = ("--steps", 400, "--workers", 1) if ON_GPU else ("--steps", PAPER_STEPS)
+        return _train_paper(inputs, "--fast", fast, *flags)
 
     tuned, tuned_mib = measure.baseline(20 if ON_GPU else 3, measure.TUNED_MALLOC)
     yield "plain PyTorch with the allocator tuned", f"{tuned:.1f} samples/s, {tuned_mib:.0f} MiB"
@@ -49,7 +51,7 @@ def paper(inputs: Inputs) -> Rows:
 def workers(inputs: Inputs) -> Rows:
     """`paper` shares one batch; `spatial` has its usual batch for each worker."""
     spatial = ("train", "--data", inputs.data, "--steps", 60, "--validations", 1, "--device", "cpu")
-    paper = partial(_train_paper, inputs, "--steps", 7, "--device", "cpu")
+    paper = partial(_train_paper, inputs, "--steps", PAPER_STEPS, "--device", "cpu")
     for recipe, train in {"paper": paper, "spatial": partial(photo2strokes, *spatial)}.items():
         one, two = (train("--workers", count, "--cores", 1) for count in (1, 2))
         yield (

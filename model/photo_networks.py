@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from photo2strokes.model.accelerate import fused, reduced_precision
 from photo2strokes.model.sizes import VectorSize
+from photo2strokes.model.winograd import Doubling, Halving
 
 EPSILON = 1e-5
 
@@ -27,7 +28,7 @@ def dense(*widths: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-def _blocks(kind: type[nn.Conv2d | nn.ConvTranspose2d], channels: tuple[int, ...]) -> list[nn.Module]:
+def _blocks(kind: type[Halving | Doubling], channels: tuple[int, ...]) -> list[nn.Module]:
     """Instance norm keeps samples apart, so that workers' gradients add up. It would cancel a bias."""
     return [
         layer
@@ -96,7 +97,7 @@ class PhotoEncoder(nn.Module):
 
     def __init__(self, size: VectorSize) -> None:
         super().__init__()
-        self.convolutions = nn.Sequential(*_blocks(nn.Conv2d, (3, *size.channels)))
+        self.convolutions = nn.Sequential(*_blocks(Halving, (3, *size.channels)))
         self.head = dense(size.channels[-1] * _grid_side(size) ** 2, size.hidden, 2 * size.latent)
 
     def forward(self, photos: Tensor) -> Tensor:
@@ -112,7 +113,7 @@ class PhotoDecoder(nn.Module):
         self.grid = (size.channels[-1], _grid_side(size), _grid_side(size))
         self.spread = nn.Linear(size.latent, size.channels[-1] * _grid_side(size) ** 2)
         last = nn.ConvTranspose2d(size.channels[0], 3, 4, 2, 1)
-        self.convolutions = nn.Sequential(*_blocks(nn.ConvTranspose2d, size.channels[::-1]), last)
+        self.convolutions = nn.Sequential(*_blocks(Doubling, size.channels[::-1]), last)
 
     def forward(self, latents: Tensor) -> Tensor:
         grid = self.spread(latents).unflatten(1, self.grid).contiguous(memory_format=torch.channels_last)
@@ -127,7 +128,7 @@ class PhotoDiscriminator(nn.Module):
     def __init__(self, size: VectorSize) -> None:
         super().__init__()
         channels = (3, *size.channels[:-1])
-        self.convolutions = nn.Sequential(*_blocks(nn.Conv2d, channels), nn.Conv2d(channels[-1], 1, 4))
+        self.convolutions = nn.Sequential(*_blocks(Halving, channels), nn.Conv2d(channels[-1], 1, 4))
 
     def forward(self, photos: Tensor) -> Tensor:
         with reduced_precision():

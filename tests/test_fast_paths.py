@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks import plain_step
 from photo2strokes.data_shards.stream import Share
-from photo2strokes.model import step
+from photo2strokes.model import step, winograd
 from photo2strokes.model.accelerate import compiler_settings, mode
 from tests.helpers import batch_of, flat, new_networks, new_stepper, relative_error
 
@@ -46,6 +46,17 @@ def test_the_photo_networks_have_the_baselines_outputs_and_gradients(name, shape
         for outputs, network in ((found, ours), (expected, plain))
     ]
     assert relative_error(*gradients) < 0.01  # rounding tips a few ReLUs
+
+
+@pytest.mark.parametrize(("kind", "side"), [(winograd.Halving, 28), (winograd.Doubling, 14)])
+def test_winograds_convolutions_have_the_plain_ones_outputs_and_gradients(kind, side):
+    torch.manual_seed(0)
+    layer, grid = kind(6, 5, 4, 2, 1, bias=False), torch.rand(17, 6, side, side, requires_grad=True)
+    results = [
+        (outputs.detach(), *torch.autograd.grad(outputs.sin().sum(), [grid, layer.weight]))
+        for outputs in (layer(grid), super(kind, layer).forward(grid))
+    ]
+    assert all(0 < relative_error(ours, plain) < 1e-4 for ours, plain in zip(*results, strict=True))
 
 
 @both_recipes
