@@ -18,10 +18,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MOST_PROCESSES = 16  # which bounds memory
-ONE_THREAD = {
-    "OPENCV_FOR_THREADS_NUM": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-}  # idle ones spin, on cores that are in use
+# Idle threads spin, on cores that are in use.
+ONE_THREAD = {"OPENCV_FOR_THREADS_NUM": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 _function: Callable[[Any], Any]
 """In a helper process, what it was started for."""
