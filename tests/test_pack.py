@@ -242,10 +242,10 @@ def test_work_that_lasts_moves_to_processes_or_ray_and_no_chunk_is_lost(workers,
 
 def test_a_pack_that_is_killed_leaves_the_set_that_was_there(raw_files, data, tmp_path):
     old = Manifest.read(str(shutil.copytree(data.url, tmp_path / "old")))
-    (tmp_path / "sitecustomize.py").write_text(
+    (tmp_path / "sitecustomize.py").write_text(  # threads write the shards, so any of them may be the first
         "import os\n"
         "replace = os.replace\n"
-        "os.replace = lambda a, b: os.kill(os.getpid(), 9) if 'validation/' in str(b) else replace(a, b)\n"
+        "os.replace = lambda a, b: replace(a, b) or (str(b).endswith('.tar') and os.kill(os.getpid(), 9))\n"
     )
     for out in ("old", "new"):
         line = f"pack --sketches {raw_files[1]} --out {out} --overwrite --workers 1"
