@@ -27,6 +27,12 @@ def own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("PHOTO2STROKES_HOME", str(tmp_path / "home"))
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """So that a test meets the same numbers alone and after any others."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
 def device(request):
     return torch.device(request.param)

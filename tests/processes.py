@@ -118,12 +118,19 @@ class Started:
     def named(self, title):
         return [process for process in self.alive() if title in _title(process)]
 
+    def by_program(self):
+        found = {}
+        for process in self.alive():
+            with suppress(psutil.Error):
+                found[process.name()] = process
+        return found
+
     def listening(self, processes=None):
         """Each TCP address that one of its processes listens on, also inside a namespace."""
         found = set()
         for process in processes or self.alive():
             with suppress(psutil.Error, OSError):
-                sockets = {link.readlink().name for link in Path(f"/proc/{process.pid}/fd").iterdir()}
+                sockets = set(map(_opened, Path(f"/proc/{process.pid}/fd").iterdir()))
                 for table in ("tcp", "tcp6"):
                     rows = [
                         line.split() for line in Path(f"/proc/{process.pid}/net/{table}").read_text().splitlines()[1:]
@@ -135,6 +142,12 @@ class Started:
 def _title(process):
     with suppress(psutil.Error):
         return " ".join(process.cmdline())
+    return ""
+
+
+def _opened(descriptor):
+    with suppress(OSError):
+        return descriptor.readlink().name
     return ""
 
 

@@ -5,6 +5,8 @@ import secrets
 import shutil
 import socket
 import sys
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,8 @@ from tests.processes import HOST, Started
 
 WEED = shutil.which("weed", path=f"{sys.prefix}/seaweedfs/bin{os.pathsep}{os.environ['PATH']}")
 BUCKET = "s3://bucket"
+# Above those of Ray's workers, and below those that the kernel could give to another before the server has bound them.
+_UNUSED_PORTS = iter(range(20_000 + os.getpid() % 100 * 100, 32_768))
 FIRST_WRITE = """
 import boto3, contextlib, time
 s3 = boto3.client("s3")
@@ -41,11 +45,13 @@ def require(is_there, what):
 
 
 def free_ports(count):
-    probes = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [probe.getsockname()[1] for probe in probes]
-    for probe in probes:
-        probe.close()
-    return ports
+    return list(islice(filter(_is_free, _UNUSED_PORTS), count))
+
+
+def _is_free(port):
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
 
 
 class Server:

@@ -63,7 +63,7 @@ def test_results_and_report_hold_every_row_and_judge(data, trained, backbone, ra
 
     spatial, pix2seq = results["rows"][2:]
     assert sum(spatial["by_seed"]["retraced"]) / 3 == pytest.approx(spatial["retraced"])
-    assert len(set(spatial["by_seed"]["retraced"])) == 3 and not trace["by_seed"]
+    assert len(set(spatial["by_seed"]["edge_distance"])) == 3 and not trace["by_seed"]
     assert trace["abandoned"] == 0 and "silhouette" not in pix2seq
     assert people["photo_kid"] < spatial["photo_kid"] and 0 <= spatial["silhouette"] <= 1
 

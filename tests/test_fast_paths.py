@@ -50,7 +50,6 @@ def test_the_photo_networks_have_the_baselines_outputs_and_gradients(name, shape
 
 @pytest.mark.parametrize(("kind", "side"), [(winograd.Halving, 28), (winograd.Doubling, 14)])
 def test_winograds_convolutions_have_the_plain_ones_outputs_and_gradients(kind, side):
-    torch.manual_seed(0)
     layer, grid = kind(6, 5, 4, 2, 1, bias=False), torch.rand(17, 6, side, side, requires_grad=True)
     results = [
         (outputs.detach(), *torch.autograd.grad(outputs.sin().sum(), [grid, layer.weight]))

@@ -250,7 +250,6 @@ def test_the_bfloat16_step_has_the_plain_steps_losses_and_gradients(data):
 
 
 def test_muon_brings_every_singular_value_near_1():
-    torch.manual_seed(0)
     for shape in [(24, 80), (80, 24)]:
         matrix = torch.randn(shape) * torch.logspace(0, -1.3, 24).view(*(24 if side == 24 else 1 for side in shape))
         left, _, right = torch.linalg.svd(matrix, full_matrices=False)

@@ -36,7 +36,6 @@ def forward(data, device):
 
 
 def test_the_mixtures_density_is_that_of_torch_distributions():
-    torch.manual_seed(0)
     outputs, offsets = torch.randn(4, 9, 3 + 6 * 5).double(), torch.randn(4, 9, 2).double()
     torch.testing.assert_close(
         Mixture.from_output(outputs).log_density(offsets), reference_mixture(outputs).log_prob(offsets)
@@ -45,7 +44,6 @@ def test_the_mixtures_density_is_that_of_torch_distributions():
 
 @pytest.mark.parametrize("temperature", [1.0, 0.4])
 def test_sampled_points_follow_the_mixture(temperature):
-    torch.manual_seed(0)
     output, count = 0.7 * torch.randn(3 + 6 * 3), 200_000
     noise = drawing_noise(Noise(count, slice(None), CPU).seed(0), 1, 3)[:, 0]
     points = Mixture.from_output(output.expand(count, -1)).sample(noise, temperature)

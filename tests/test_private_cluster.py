@@ -50,8 +50,7 @@ def flags(data, name):
 
 def join_without_token(run):
     """Runs beside the cluster, and asks its control store for an answer."""
-    (store,) = (process for process in run.alive() if process.name() == "gcs_server")
-    port = int(run.listening([store]).pop().partition(":")[2], 16)
+    port = int(run.listening([run.by_program()["gcs_server"]]).pop().partition(":")[2], 16)
     code = (
         "import grpc, sys\n"
         f"call = grpc.insecure_channel('127.0.0.1:{port}').unary_unary('/ray.rpc.NodeInfoGcsService/GetClusterId')\n"
@@ -69,7 +68,7 @@ def first(home, data):
         seen = SimpleNamespace()
         if sys.platform == "linux":
             seen.addresses, seen.stranger = run.listening(), join_without_token(run)
-        seen.names = {process.name() for process in run.alive()}
+        seen.names = set(run.by_program())
         run.finish().assert_nothing_is_left()
     return SimpleNamespace(**run.facts, err=run.err, seen=seen)
 

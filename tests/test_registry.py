@@ -22,7 +22,7 @@ def forget_the_store():
     mlflow.set_tracking_uri(None)
 
 
-def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, sketches_only, trained, tmp_path):
+def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, sketches_only, tmp_path):
     weak, blind = str(tmp_path / "weak"), str(tmp_path / "blind")
     train_locally(data, steps=1)[0].save(weak)
     train_locally(sketches_only, steps=150)[0].save(blind)
@@ -31,9 +31,9 @@ def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, ske
         (blind, sketches_only),
         (weak, data),
         (blind, sketches_only),
-        (trained, data),
+        (BUILTIN_FOLDER, data),
         (weak, data),
-        (trained, data),
+        (BUILTIN_FOLDER, data),
     ]:
         run = TrackedRun.create("x", {}, manifest.hash, {})
         registry.register(run, folder, "x", manifest, package)
@@ -79,11 +79,11 @@ def test_a_score_on_mocks_displaces_only_a_champion_that_saw_no_photo(data, sket
     assert wins == {"weak": True, "weak_on_photos": False}
 
 
-def test_a_run_on_the_demo_set_does_not_displace_a_model_of_other_data(data, sketches_only, trained, tmp_path):
+def test_a_run_on_the_demo_set_does_not_displace_a_model_of_other_data(data, sketches_only, tmp_path):
     train_locally(data, steps=1)[0].save(weak := str(tmp_path / "weak"))
     demo, package, wins = Manifest.read(str(shutil.copytree(data.url, demo_data()))), source_code.copy_to(tmp_path), {}
     for name, first_data in {"real": sketches_only, "demo": demo}.items():
-        for folder, manifest in ((weak, first_data), (trained, demo)):
+        for folder, manifest in ((weak, first_data), (BUILTIN_FOLDER, demo)):
             run = TrackedRun.create(name, {}, manifest.hash, {})
             wins[name] = registry.register(run, folder, name, manifest, package).is_champion
     assert wins == {"real": False, "demo": True}

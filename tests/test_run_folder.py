@@ -53,7 +53,8 @@ def test_a_torn_checkpoint_and_its_score_never_count(tmp_path):
 
 
 def test_a_lease_in_use_is_refused_and_a_dead_ones_holder_is_shut_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(lease, "SECONDS_A_RENEWAL", 0.3)
+    monkeypatch.setattr(lease, "SECONDS_A_RENEWAL", 1)
+    monkeypatch.setattr("os.fsync", lambda file: None)  # a busy disk could outlast so short a lease
     folder = str(tmp_path)
     with lease.held(folder) as first:
         with pytest.raises(InputError, match="still going"), lease.held(folder):
