@@ -1,6 +1,7 @@
 """The parts of `make bench` that draw."""
 
 import base64
+import shutil
 import statistics
 import timeit
 from collections.abc import Callable, Sequence
@@ -9,10 +10,11 @@ from pathlib import Path
 
 import pandas as pd
 import requests
+import skimage.data
 from PIL import Image
 
 from benchmarks.measure import Inputs, Rows, median_seconds, photo2strokes
-from photo2strokes.model.settings import BUILTIN
+from photo2strokes.model.settings import AUTO_MASK, BUILTIN
 from photo2strokes.sketcher import Sketcher
 from tests.servers import ModelServer
 
@@ -25,6 +27,13 @@ def draw(inputs: Inputs) -> Rows:
         yield f"Python, {name}", _a_photo(sketcher.draw, photos)
         seconds = median_seconds(partial(photo2strokes, "draw", photos[0], "--out", out), 3)
         yield f"the whole command, {name}", f"{seconds:.2f} s"
+    garage = Path(skimage.data.data_dir, "motorcycle_left.png")
+    for mask in (None, AUTO_MASK):
+        yield f"Python, among clutter, mask={mask}", _a_photo(partial(sketcher.draw, mask=mask), [garage] * 5)
+    seconds = median_seconds(partial(photo2strokes, "draw", garage, "--mask", AUTO_MASK, "--out", out), 3)
+    yield f"the whole command, among clutter, --mask {AUTO_MASK}", f"{seconds:.2f} s"
+    ran = photo2strokes("mask", _copies(garage, 40, inputs.scratch / "garages"), "--out", inputs.scratch / "masks")
+    yield "mask, the whole command, 40 photos among clutter", f"{ran.facts['masked'] / ran.seconds:.1f} photos/s"
     for name, folder in (("QMUL's", inputs.qmul / "photo"), ("other", inputs.photos)):
         ran = photo2strokes("draw", *sorted(folder.iterdir())[:FOLDER], "--out", out)
         yield (
@@ -69,6 +78,13 @@ def _samples(inputs: Inputs) -> dict[str, list[Path]]:
             if not file.exists():
                 Image.open(photo).convert("RGB").resize((side, side)).save(file, quality=92)
     return samples
+
+
+def _copies(photo: Path, count: int, folder: Path) -> Path:
+    folder.mkdir()
+    for number in range(count):
+        shutil.copy(photo, folder / f"{number}{photo.suffix}")
+    return folder
 
 
 def _a_photo(function: Callable[[Path], object], photos: Sequence[Path]) -> str:

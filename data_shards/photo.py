@@ -48,6 +48,14 @@ def read_photo(source: PhotoSource, preprocessing: Preprocessing, mask: PhotoSou
     return Photo(np.asarray(square), (left * picture.step, top * picture.step), side * picture.step, picture.size)
 
 
+def evident_cover(picture: Picture) -> Pixels | None:
+    """The object as transparency or a white ground shows it, which no search would better."""
+    if (alpha := _alpha(picture)) is not None:
+        return alpha
+    pixels = np.asarray(picture.on_white())
+    return ground.foreground(without_shadows(pixels, ground.WHITE), ground.WHITE) if ground.is_white(pixels) else None
+
+
 def _on_flat_ground(picture: Picture, mask: PhotoSource | None) -> ground.Grounded:
     if (cover := _alpha(picture) if mask is None else _cover(mask, picture)) is not None:
         return ground.cut_out(np.asarray(picture.image.convert("RGB")), cover)

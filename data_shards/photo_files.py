@@ -18,7 +18,7 @@ class PhotoFile:
 
 
 def find_photos(urls: Iterable[str], masks: str | None = None) -> list[PhotoFile]:
-    """`masks` is one file for all, or a folder in which they are named as the photos, with any suffix."""
+    """`masks` is one file for all, or a folder in which that of a.jpg is a.jpg.png, or a with any suffix."""
     found = [item for url in urls for item in storage.find(url, PHOTO_SUFFIXES).items()]
     if masks is None:
         return [PhotoFile(*item) for item in found]
@@ -27,7 +27,12 @@ def find_photos(urls: Iterable[str], masks: str | None = None) -> list[PhotoFile
 
     def mask_of(name: str) -> str:
         """One that is missing is named when it is read, and costs only its own photo."""
-        return named.get(name) or by_stem.get(_stem(name)) or storage.join(masks, name)
+        return (
+            by_stem.get(storage.composed(name))
+            or named.get(name)
+            or by_stem.get(_stem(name))
+            or storage.join(masks, name)
+        )
 
     photos = [item for item in found if storage.absolute(item[1]) not in are_masks] or found
     return [PhotoFile(name, url, mask=mask_of(name) if is_folder else masks) for name, url in photos]

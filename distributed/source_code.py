@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 SUBPACKAGES = (
-    *("data_shards", "data_shards.readers", "model", "model.evaluation", "model.spatial"),
+    *("data_shards", "data_shards.readers", "model", "model.evaluation", "model.masks", "model.spatial"),
     *("distributed", "distributed.sweep", "jobs"),
 )
 

@@ -13,7 +13,7 @@ from typing import NoReturn
 from photo2strokes import __version__
 from photo2strokes.data_shards import patience
 from photo2strokes.data_shards.errors import InputError, OutageError, TrainingError, without_secrets
-from photo2strokes.jobs import convert, demo, draw, evaluate, imagine, inspect_data, pack, sweep, train
+from photo2strokes.jobs import convert, demo, draw, evaluate, imagine, inspect_data, mask, pack, sweep, train
 
 # A file called inspect.py would hide the standard library's from `python jobs/train.py`.
 COMMANDS = {
@@ -23,6 +23,7 @@ COMMANDS = {
     "sweep": sweep,
     "evaluate": evaluate,
     "draw": draw,
+    "mask": mask,
     "imagine": imagine,
     "convert": convert,
     "demo": demo,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.jobs import outputs
 from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import BUILTIN
+from photo2strokes.model.settings import AUTO_MASK, BUILTIN
 
 if TYPE_CHECKING:
     from photo2strokes.data_shards.sketch import Sketch
@@ -20,7 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", default=BUILTIN, help="a models:/ or runs:/ URI, or a folder (default: the one that ships)")
     outputs.add_arguments(parser)
     add(
-        "--mask", metavar="PATH", help="an image in which the object is white, or a folder of them, named as the photos"
+        "--mask",
+        metavar="PATH",
+        help="an image in which the object is white; a folder of them, named as the photos; "
+        f"or {AUTO_MASK}, for clutter, which downloads a network of 88 MB once",
     )
     add("--seed", metavar="N", type=int, default=0, help="another seed gives another drawing (default: 0)")
     add("--detail", metavar="D", type=float, help="from 0, a few strokes, to 1, many (default: 0.5)")
@@ -32,12 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> Result:
     from photo2strokes.data_shards.photo_files import find_photos
 
-    photos, skipped = find_photos(options.photos, options.mask), list[str]()
-    urls, masks = [photo.url for photo in photos], [photo.mask for photo in photos]
+    is_auto = options.mask == AUTO_MASK
+    photos, skipped = find_photos(options.photos, None if is_auto else options.mask), list[str]()
+    urls, masks = [photo.url for photo in photos], [AUTO_MASK if is_auto else photo.mask for photo in photos]
     stems = [posixpath.splitext(photo.name)[0] for photo in photos]
     keys = outputs.distinct_names(map(posixpath.basename, stems), "")
     outputs.Drawings(options).write(
-        stems, keys, [*urls, *filter(None, masks)], _drawings(urls, masks, options, skipped)
+        stems, keys, [*urls, *filter(None, (photo.mask for photo in photos))], _drawings(urls, masks, options, skipped)
     )
     drawn = len(urls) - len(skipped)
     return Result(f"Drew {drawn} of {len(urls)} photos to {options.out}", {"drawn": drawn, "out": options.out}, skipped)

@@ -2,7 +2,6 @@
 
 import argparse
 
-from photo2strokes.data_shards.errors import InputError
 from photo2strokes.jobs import outputs, sketch_inputs
 from photo2strokes.jobs.result import Result
 from photo2strokes.model.settings import DEFAULT_NAME
@@ -23,16 +22,7 @@ def run(options: argparse.Namespace) -> Result:
     from photo2strokes.data_shards import raster, storage
 
     sketches, files, skipped = sketch_inputs.read(options)
-    if outputs.is_folder(options.out):
-        stems = map(outputs.file_stem, sketches)
-        targets = [storage.join(options.out, name) for name in outputs.distinct_names(stems, ".png")]
-    elif options.out.lower().endswith(".png") and len(sketches) == 1:
-        targets = [options.out]
-    else:
-        raise InputError(
-            f"--out {options.out}: name a folder, or a .png file for one sketch ({len(sketches)} were read)"
-        )
-    outputs.spare_inputs(targets, files)
+    targets = outputs.pictures(options.out, list(map(outputs.file_stem, sketches)), files)
 
     from photo2strokes.sketcher import Sketcher
 

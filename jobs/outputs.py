@@ -55,6 +55,20 @@ class Drawings:
             storage.write(targets[index], self.format.one(sketch.strokes, sketch.size, keys[index]))
 
 
+def pictures(out: str, stems: Sequence[str], inputs: Iterable[str]) -> list[str]:
+    """Where each PNG goes."""
+    from photo2strokes.data_shards import storage
+
+    if is_folder(out):
+        targets = [storage.join(out, name) for name in distinct_names(stems, ".png")]
+    elif out.lower().endswith(".png") and len(stems) == 1:
+        targets = [out]
+    else:
+        raise InputError(f"--out {out}: name a folder, or a .png file for one picture ({len(stems)} were read)")
+    spare_inputs(targets, inputs)
+    return targets
+
+
 def file_stem(item: "NamedSketch") -> str:
     """A name from inside a file is no path."""
     return item.name if item.is_file else re.sub(r"[^\w-]", "_", item.name)[:60] or "_"

@@ -15,6 +15,7 @@ RECIPE_NAMES = (
     *("paper", "paper-no-translator", "paper-no-edge", "paper-no-cycle", "pix2seq", "shortcut-cycle"),
 )
 DEFAULT_NAME = "photo2strokes"
+AUTO_MASK = "auto"
 BUILTIN = "builtin"
 """The name of the model that ships with the package."""
 

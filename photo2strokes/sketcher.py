@@ -1,7 +1,7 @@
 """The Python interface."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,9 +17,12 @@ from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.distributed.model_source import model_folder
 from photo2strokes.model.accelerate import one_thread
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.settings import BUILTIN
+from photo2strokes.model.masks.finder import MaskFinder
+from photo2strokes.model.settings import AUTO_MASK, BUILTIN
 
 PHOTOS_A_PROCESS = 20  # fewer are drawn before it has started
+
+_mask_finder = cache(MaskFinder)
 
 
 class Sketcher:
@@ -42,8 +45,10 @@ class Sketcher:
         return cls(loaded.only_for_drawing(device))
 
     def read(self, photo: PhotoSource | Photo, mask: PhotoSource | None = None) -> Photo:
-        """Takes a path or URL, a file's bytes, a Pillow image or an RGB array."""
-        return photo if isinstance(photo, Photo) else read_photo(photo, self.model.config.preprocessing, mask)
+        """Takes a path or URL, a file's bytes, a Pillow image or an RGB array. A mask may also be "auto"."""
+        if isinstance(photo, Photo):
+            return photo
+        return read_photo(photo, self.model.config.preprocessing, _mask_finder()(photo) if _is_auto(mask) else mask)
 
     def draw(
         self,
@@ -65,6 +70,8 @@ class Sketcher:
         self, photos: Sequence[PhotoSource], *, masks: Sequence[PhotoSource | None] | None = None, **how: Any
     ) -> Iterator[Sketch | InputError]:
         """What `draw` gives for each, in order, on all cores. A photo that cannot be read gives its error."""
+        if any(map(_is_auto, masks or ())):
+            _mask_finder()  # a failed download is no fault of a photo's
         cores = usable_cores()
         processes = min(cores, len(photos) // PHOTOS_A_PROCESS) if self.model.nets.device.type == "cpu" else 1
         read = in_threads(self._try_to_read, zip(photos, masks or [None] * len(photos), strict=True), cores)
@@ -83,3 +90,7 @@ class Sketcher:
 
     def _draw_if_read(self, how: dict[str, Any], photo: Photo | InputError) -> Sketch | InputError:
         return photo if isinstance(photo, InputError) else self.draw(photo, **how)
+
+
+def _is_auto(mask: PhotoSource | None) -> bool:
+    return isinstance(mask, str) and mask == AUTO_MASK

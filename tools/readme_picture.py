@@ -40,7 +40,7 @@ def chair() -> raster.Pixels:
 
 
 def on_grounds(sketcher: Sketcher) -> raster.Pixels:
-    """Columns: graded with a shadow, two kinds of clutter, and the last again with a mask."""
+    """Columns: graded with a shadow, two kinds of clutter, and the last again with an automatic mask."""
     photo, random = chair(), np.random.default_rng(0)
     mask = foreground(photo)
     floor = cv2.ellipse(np.zeros((SIDE, SIDE)), (135, 205), (80, 20), 0, 0, 360, 1, -1)
@@ -48,7 +48,7 @@ def on_grounds(sketcher: Sketcher) -> raster.Pixels:
     hedge, patches = random.uniform((0, 90, 0), (70, 200, 60), (40, 40, 3)), random.uniform(40, 200, (9, 9, 3))
     grounds = [light[..., None] * (235, 225, 205), *(cv2.resize(g, (SIDE, SIDE)) for g in (hedge, patches, patches))]
     photos = [np.where(mask[..., None], photo, each).astype(np.uint8) for each in grounds]
-    read = [sketcher.read(each, given) for each, given in zip(photos, (None, None, None, mask), strict=True)]
+    read = [sketcher.read(each, given) for each, given in zip(photos, (None, None, None, "auto"), strict=True)]
     drawn = [raster.on_paper(sketcher.draw(each).transformed(1 / SIDE, 0, (1, 1)).strokes, SIDE) for each in read]
     return raster.sheet([photos, [each.pixels for each in read], drawn], 128)
 

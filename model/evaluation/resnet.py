@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.model.drawing import read_tensors
+from photo2strokes.model.pretrained import hub_weights, standardised
 
 HUB_MODEL = "timm/resnet18.a1_in1k"
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class ResidualBlock(nn.Module):
@@ -41,8 +41,7 @@ class ResNet(nn.Module):
             self.add_module(name, nn.Sequential(first, ResidualBlock(width, width, 1)))
 
     def forward(self, images: Tensor) -> Tensor:
-        mean, std = (torch.tensor(v, device=images.device)[:, None, None] for v in (_IMAGENET_MEAN, _IMAGENET_STD))
-        features: Tensor = ((images / 255 - mean) / std).contiguous(memory_format=torch.channels_last)
+        features = standardised(images).contiguous(memory_format=torch.channels_last)
         features = F.max_pool2d(F.relu(self.bn1(self.conv1(features))), 3, 2, 1)
         for name in self.stages:
             features = self.get_submodule(name)(features)
@@ -58,7 +57,7 @@ class Backbone:
 
     @classmethod
     def find(cls, file: str | None) -> Self:
-        url = file or _download()
+        url = file or hub_weights(HUB_MODEL, "evaluate")
         backbone = cls(url, hashlib.sha256(storage.read(url)).hexdigest())
         backbone.network(4)
         return backbone
@@ -70,13 +69,3 @@ class Backbone:
         except (KeyError, RuntimeError) as error:
             raise InputError(f"{self.url}: not the weights of a ResNet-18") from error
         return network.eval()
-
-
-def _download() -> str:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(HUB_MODEL, "model.safetensors")
-    try:
-        return cached if isinstance(cached, str) else hf_hub_download(HUB_MODEL, "model.safetensors")
-    except Exception as error:  # the hub's client raises its HTTP library's errors as they come
-        raise InputError(f"{HUB_MODEL} could not be downloaded; give its safetensors as --backbone: {error}") from error

@@ -1,0 +1,1 @@
+"""Masks for photos of cluttered scenes, found by a pretrained network."""

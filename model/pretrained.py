@@ -1,0 +1,26 @@
+"""What the networks that others trained have in common: where their weights come from, and what they are shown."""
+
+import torch
+from torch import Tensor
+
+from photo2strokes.data_shards.errors import InputError
+
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def hub_weights(model: str, command: str) -> str:
+    """The path of its safetensors. The Hugging Face hub is asked only the first time. `command` can be given a copy."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(model, "model.safetensors")
+    try:
+        return cached if isinstance(cached, str) else hf_hub_download(model, "model.safetensors")
+    except Exception as error:  # the hub's client raises its HTTP library's errors as they come
+        remedy = f"run `photo2strokes {command}` with its safetensors as --backbone"
+        raise InputError(f"{model} could not be downloaded; {remedy}: {error}") from error
+
+
+def standardised(images: Tensor) -> Tensor:
+    """From (B, 1 or 3, H, W), 0 to 255."""
+    mean, std = (torch.tensor(v, device=images.device)[:, None, None] for v in (_IMAGENET_MEAN, _IMAGENET_STD))
+    return (images / 255 - mean) / std
