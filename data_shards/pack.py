@@ -22,7 +22,7 @@ from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.processes import usable_cores
 from photo2strokes.data_shards.samples import Simplifying, SketchSample
 from photo2strokes.data_shards.shards import Record
-from photo2strokes.data_shards.sources import Source
+from photo2strokes.data_shards.sources import BrokenFileError, Source
 
 MAX_FAILED_SHARE = 0.05
 MIN_VALIDATION = 2  # the validation score compares each drawing with another photo's edges
@@ -125,12 +125,13 @@ class _Spool:
             self._top_up_validation("photos")
 
     def add_sketches(self, source: Source) -> None:
-        failures, total, unseen = [], 0, set(source.pairs)
+        failures, broken_files, total, unseen = [], list[str](), 0, set(source.pairs)
         made = self._made_by(samples.sketch_samples, source.sketches, SKETCHES_A_CHUNK)
         for item in tqdm(made, "sketches", leave=False, disable=None):
             total += 1
             if isinstance(item, InputError):
                 failures.append(str(item))
+                broken_files += [str(item)] if isinstance(item, BrokenFileError) else []
                 continue
             unseen.discard(name := storage.composed(item.name))
             photo = source.pairs.get(name, item.photo)
@@ -139,6 +140,7 @@ class _Spool:
         failures += [f"{source.pairs_url}: no sketch has the key_id {name!r}" for name in sorted(unseen)]
         total += len(unseen)
         self._check_failures("sketches", failures, total)
+        self._check_failures("sketch files", broken_files, source.sketch_files)
         self.report.skipped += failures
         if not source.photos:
             self._top_up_validation("sketches")
@@ -207,7 +209,7 @@ class _Spool:
         )
 
     @staticmethod
-    def _check_failures(kind: Kind, failures: list[str], total: int) -> None:
+    def _check_failures(kind: str, failures: list[str], total: int) -> None:
         if len(failures) > MAX_FAILED_SHARE * total:
             raise InputError(
                 f"{len(failures)} of {total} {kind} cannot be used, which is over "

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, starmap
 
 from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.errors import InputError
@@ -33,25 +33,31 @@ class Source:
     pairs: Mapping[str, str] = field(default_factory=dict)
     """Sketch name, `composed` → photo name."""
     pairs_url: str = ""
+    sketch_files: int = 1
+
+
+class BrokenFileError(InputError):
+    """A file of many sketches could not be read to its end, so it is not known how many were lost."""
 
 
 def from_files(
     photos: str | None, sketches: Sequence[str], pairs: str | None = None, masks: str | None = None
 ) -> Source:
     photo_files = find_photos([photos], masks) if photos else []
-    entries = _entries(sketches, storage.absolute(photos) if photos else None)
-    return Source(photo_files, entries, _read_pairs(pairs, photo_files) if pairs else {}, pairs or "")
+    files = _sketch_files(sketches, storage.absolute(photos) if photos else None)
+    links = _read_pairs(pairs, photo_files) if pairs else {}
+    return Source(photo_files, chain.from_iterable(starmap(_entries_of, files)), links, pairs or "", len(files))
 
 
 def read_sketches(urls: Sequence[str]) -> Iterator[NamedSketch | InputError]:
-    return map(read_entry, _entries(urls, None))
+    return map(read_entry, from_files(None, urls).sketches)
 
 
 def read_entry(entry: SketchEntry) -> NamedSketch | InputError:
     return entry() if callable(entry) else entry
 
 
-def _entries(urls: Sequence[str], photo_folder: str | None) -> Iterator[SketchEntry]:
+def _sketch_files(urls: Sequence[str], photo_folder: str | None) -> list[tuple[str, str]]:
     files = [item for url in urls for item in storage.find(url, SKETCH_SUFFIXES).items()]
     for _, url in files:
         if not url.lower().endswith(SKETCH_SUFFIXES):
@@ -64,9 +70,7 @@ def _entries(urls: Sequence[str], photo_folder: str | None) -> Iterator[SketchEn
         is_photo = photo_folder and f"{storage.absolute(folder)}/{name}/".startswith(f"{photo_folder}/")
         return bool(is_photo) or posixpath.splitext(image)[0] in svgs
 
-    return chain.from_iterable(
-        _entries_of(name, url) for name, url in files if not (url.lower().endswith(PHOTO_SUFFIXES) and is_no_scan(url))
-    )
+    return [(name, url) for name, url in files if not (url.lower().endswith(PHOTO_SUFFIXES) and is_no_scan(url))]
 
 
 def _entries_of(name: str, url: str) -> Iterator[SketchEntry]:
@@ -79,7 +83,7 @@ def _entries_of(name: str, url: str) -> Iterator[SketchEntry]:
         for entry in reader(posixpath.basename(name).partition(".")[0], url):
             yield entry
     except InputError as error:
-        yield error
+        yield BrokenFileError(str(error))
     else:
         if entry is None:
             yield InputError(f"{url}: the file is empty")

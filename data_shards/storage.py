@@ -166,9 +166,10 @@ def _do(url: str, action: Callable[[AbstractFileSystem, str], T]) -> T:
 
 
 def _write_aside_and_rename(target: Path, content: bytes) -> None:
-    if not_a_folder := next((folder for folder in target.parents if folder.is_file()), None):
-        raise NotADirectoryError(f"{not_a_folder} is a file, not a folder")
-    target.parent.mkdir(parents=True, exist_ok=True)
+    if not target.parent.is_dir():
+        if not_a_folder := next((folder for folder in target.parents if folder.is_file()), None):
+            raise NotADirectoryError(f"{not_a_folder} is a file, not a folder")
+        target.parent.mkdir(parents=True, exist_ok=True)
     aside = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with aside.open("wb") as file:

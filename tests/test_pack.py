@@ -111,6 +111,18 @@ def test_bad_files_are_named_while_the_rest_go_on(raw_files, tmp_path):
     assert sum(split["photos"] for split in result.facts["counts"].values()) == 40
 
 
+@pytest.mark.parametrize(("whole_files", "status"), [(1, 2), (19, 1)])
+def test_a_download_that_was_cut_short_counts_as_a_share_of_the_files(whole_files, status, raw_files, tmp_path):
+    rows = Path(raw_files[1]).read_bytes()
+    (folder := tmp_path / "sketches").mkdir()
+    (folder / "cut.ndjson.gz").write_bytes(gzip.compress(rows)[:-100])
+    for number in range(whole_files):
+        (folder / f"{number}.ndjson").write_bytes(rows)
+    result = pack(tmp_path / "set", "--sketches", folder)
+    assert result.status == status and "cut.ndjson.gz: Compressed file ended" in result.err
+    assert (tmp_path / "set").exists() == (status == 1)
+
+
 def test_mistakes_are_refused_in_one_line_and_write_nothing(raw_files, tmp_path):
     photos, sketches, _ = raw_files
     (tmp_path / "empty").mkdir()
