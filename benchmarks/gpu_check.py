@@ -19,6 +19,7 @@ import torch
 from benchmarks import measure
 from photo2strokes.data_shards import raster, storage
 from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.data_shards.processes import usable_cores
 from photo2strokes.model import loop
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.report import Report
@@ -47,7 +48,7 @@ class Stopwatch(loop.Observer):
 
 def train(manifest: Manifest, device: str, init: str | None = None, **given: Any) -> tuple[Model, Stopwatch, float]:
     """Also returns the samples a second."""
-    settings, stopwatch = Settings(**given).completed(device, 1), Stopwatch()
+    settings, stopwatch = Settings(cores=min(8, usable_cores()), **given).completed(device, 1), Stopwatch()
     model = loop.train(settings, manifest, torch.device(device), stopwatch, init_from=init)
     assert settings.batch
     return model, stopwatch, settings.batch * stopwatch.steps_per_second()

@@ -2,6 +2,8 @@
 
 import os
 import time
+import timeit
+from contextlib import closing
 from functools import partial
 
 import cv2
@@ -10,6 +12,7 @@ import torch
 from benchmarks import measure
 from benchmarks.measure import BATCH, Inputs, Ran, Rows, photo2strokes
 from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.data_shards.processes import usable_cores
 from photo2strokes.data_shards.stream import Share, TrainingStream
 from photo2strokes.model.accelerate import has_bfloat16
 from photo2strokes.model.objective import Weights
@@ -83,7 +86,7 @@ def spatial(inputs: Inputs) -> Rows:
 
 
 def loader(inputs: Inputs) -> Rows:
-    """On one core, for a set whose decoded photos stay in memory and for one whose do not."""
+    """Mostly on one core, for a set whose decoded photos stay in memory and for one whose do not."""
     cv2.setNumThreads(1)
     for recipe, size, batch, steps in (("paper", "full", BATCH, 60), ("spatial", "small", 4, 150)):
         needs = RECIPES[recipe].objective(Weights(1, 1, 1), has_photos=True).needs
@@ -93,6 +96,11 @@ def loader(inputs: Inputs) -> Rows:
             for step in range(steps):
                 stream.batch(step)
             yield f"{recipe}, {name}", f"{batch * steps / (time.process_time() - began):.0f} samples/s a core"
+    for cores in (1, usable_cores()):
+        stream = TrainingStream(Manifest.read(inputs.data), Share(16), 0, side, needs, spatial=True)
+        with closing(stream.batches(0, cores)) as batches:
+            seconds = [timeit.timeit(partial(next, batches), number=count) for count in (20, 60)]
+        yield f"spatial, once started, on {cores} cores", f"{16 * 60 / seconds[1]:.0f} samples/s"
 
 
 def sweep(inputs: Inputs) -> Rows:

@@ -5,26 +5,31 @@ resuming needs only the step, and no worker can run out of batches before anothe
 """
 
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from itertools import count
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from photo2strokes.data_shards import augment, painting, shards, stroke5
+from photo2strokes.data_shards import shards
+from photo2strokes.data_shards.batches import Arrays, BatchMaker, Picked
 from photo2strokes.data_shards.cache import ShardCache
-from photo2strokes.data_shards.cues import with_cues
 from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest, Need
+from photo2strokes.data_shards.parallel import in_threads
+from photo2strokes.data_shards.processes import in_processes
 from photo2strokes.data_shards.raster import Pixels, decode_png, resize
 from photo2strokes.data_shards.shards import Record
-from photo2strokes.data_shards.sketch import Floats, Sketch
+from photo2strokes.data_shards.sketch import Floats
 
 T = TypeVar("T")
 
 SHARDS_IN_MEMORY = 4  # of each kind
 MOCKS_A_SAMPLE = 4
+MOST_THREADS = 4
 _SHARD_ORDER, _ROW_ORDER, _AUGMENTATION = range(3)
 
 
@@ -112,7 +117,6 @@ class TrainingStream:
     """Photos with their edges, and sketches, drawn independently of each other.
 
     The links are never opened unless `needs` has "pairs", which also keeps the training split in memory.
-    For the `spatial` recipes photos come with their cues, and sketches are warped whole and keep every point.
     """
 
     def __init__(
@@ -137,49 +141,32 @@ class TrainingStream:
         def sketch(record: Record) -> Floats:
             return shards.unpack_rows(record["strokes.npy"])
 
-        self.share, self.seed, self.needs, self.image_size, self.spatial = share, seed, needs, image_size, spatial
-        self.max_points, self.margin = manifest.preprocessing.max_points, manifest.preprocessing.margin
+        self.share, self.seed, self.needs = share, seed, needs
+        self.make = BatchMaker(share.size, needs, manifest.preprocessing, image_size, spatial)
         self.sketches = samples("sketches", sketch, MOCKS_A_SAMPLE if "mocks" in needs else 1)
         self.photos = samples("photos", photo)
         if "pairs" in needs:
             self.pairs = shards.read_pairs(manifest, "train", image_size)
             self.pair_order = SampleOrder([len(self.pairs.sketches)], share, [seed, KINDS.index("links")])
 
-    def batch(self, step: int) -> dict[str, np.ndarray]:
-        """Stroke-5 `sketches` and, as needed, uint8 `photos`, their `edges`, `mocks` and `mock_sketches`."""
-        random = np.random.default_rng([self.seed, len(KINDS), _AUGMENTATION, step, self.share.rank])
-        stretch = augment.random_stretch(self.share.size, random)
+    def batch(self, step: int) -> Arrays:
+        return self.make(self._picked(step))
+
+    def batches(self, first_step: int, cores: int) -> Generator[Arrays, None, None]:
+        """Made ahead of their reader. Painting mocks holds Python's lock, so threads would not share it out."""
+        steps, threads = count(first_step), min(cores, MOST_THREADS)
+        if cores == 1 or "mocks" not in self.needs:
+            yield from in_threads(self.batch, steps, threads)
+            return
+        with closing(in_threads(self._picked, steps, threads)) as picked:
+            yield from in_processes(self.make, picked, cores)
+
+    def _picked(self, step: int) -> Picked:
+        seed = [self.seed, len(KINDS), _AUGMENTATION, step, self.share.rank]
         if "pairs" in self.needs:
-            picks = [row for _, rows in self.pair_order.at(step) for row in rows]
-            return {
-                "sketches": self._stroke5([self.pairs.sketches[row].rows() for row in picks], stretch, random),
-                "photos": augment.stretch_photos([self.pairs.photos[n] for n in self.pairs.owners[picks]], stretch),
-            }
-        sketches = self.sketches.at(step)
-        batch: dict[str, np.ndarray] = (
-            self._warped(sketches, random) if self.spatial else {"sketches": self._stroke5(sketches, stretch, random)}
-        )
-        if "photos" in self.needs:
-            pixels, edges = zip(*self.photos.at(step), strict=True)
-            stretch = augment.random_stretch(self.share.size, random)
-            photos = augment.stretch_photos(list(pixels), stretch)
-            batch["photos"] = np.stack([with_cues(photo) for photo in photos]) if self.spatial else photos
-            if "edges" in self.needs:
-                batch["edges"] = self._stroke5(edges, stretch, random)
-        return batch
-
-    def _warped(self, samples: Sequence[Floats], random: np.random.Generator) -> dict[str, np.ndarray]:
-        sketches = [augment.warped(Sketch.from_rows(rows), self.margin, random) for rows in samples]
-        points = stroke5.from_sketches(sketches, self.max_points).reshape(self.share.size, -1, self.max_points, 5)
-        if "mocks" not in self.needs:
-            return {"sketches": points[:, 0]}
-        mocks = np.stack([with_cues(painting.paint(s, self.margin, self.image_size, random)) for s in sketches])
-        return {
-            "sketches": points[:, 0],
-            "mocks": mocks.reshape(*points.shape[:2], *mocks.shape[1:]),
-            "mock_sketches": points,
-        }
-
-    def _stroke5(self, samples: Sequence[Floats], stretch: Floats, random: np.random.Generator) -> Floats:
-        rows, lengths = stroke5.pad(samples, self.max_points)
-        return stroke5.from_rows(*augment.drop_points(augment.stretch_rows(rows, stretch), lengths, random))
+            pairs, picks = self.pairs, [row for _, rows in self.pair_order.at(step) for row in rows]
+            return Picked(
+                seed, [pairs.sketches[n].rows() for n in picks], [pairs.photos[n] for n in pairs.owners[picks]]
+            )
+        photos = self.photos.at(step) if "photos" in self.needs else []
+        return Picked(seed, self.sketches.at(step), *zip(*photos, strict=True))

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import count
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from photo2strokes.data_shards.batches import Arrays
 from photo2strokes.data_shards.cache import ShardCache
 from photo2strokes.data_shards.errors import DeadEndError
 from photo2strokes.data_shards.manifest import Manifest
@@ -32,6 +32,7 @@ from photo2strokes.model.validation import Validator
 
 STEPS_A_REPORT = {"cpu": 10, "cuda": 50}  # a report waits for the device
 MOST_SECONDS_UNSAVED = 300
+CPU_CORES_A_LOADER = 4
 WARM_UP_STEPS = 20
 NEW_NETWORKS_ALONE = 0.1  # of a run that starts from a model that lacks some
 INHERITED_RATE = 1 / 3  # of the new networks'
@@ -112,7 +113,9 @@ class _Run:
             self._validate_and_save(None)
         first = saved = self.position
         on_gpu = self.device.type == "cuda"
-        with closing(in_threads(self._batch, count(first.step), threads=4 if on_gpu else 1)) as batches:
+        cores = self.settings.cores or 1
+        made = self.stream.batches(first.step, cores if on_gpu else 1 + cores // CPU_CORES_A_LOADER)
+        with closing(made), closing(in_threads(self._as_tensors, made, threads=1)) as batches:
             values: list[Tensor] = []
             validated, clock, stopping = self._validations_due(), self.clock, False
             while self._done() < 1 and not stopping:
@@ -141,8 +144,8 @@ class _Run:
                     self._save({})
         return self.model
 
-    def _batch(self, step: int) -> dict[str, Tensor]:
-        batch = {name: torch.from_numpy(array) for name, array in self.stream.batch(step).items()}
+    def _as_tensors(self, arrays: Arrays) -> dict[str, Tensor]:
+        batch = {name: torch.from_numpy(array) for name, array in arrays.items()}
         if self.device.type != "cuda":
             return batch
         with torch.cuda.device(self.device):  # a new thread would otherwise open a context on GPU 0

@@ -12,6 +12,15 @@ from tests.helpers import ROOT
 from tests.processes import Started
 from tests.servers import free_ports
 
+AWAIT_A_SECOND_PAINTER = """
+import os, time
+def paint(*arguments, paint=paint):
+    os.makedirs(f"{PAINTERS}/{os.getpid()}", exist_ok=True)
+    while len(os.listdir(PAINTERS)) < 2:
+        time.sleep(0.1)
+    return paint(*arguments)
+"""
+
 
 @pytest.fixture(scope="module")
 def head(tmp_path_factory, data):
@@ -23,7 +32,7 @@ def head(tmp_path_factory, data):
         "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
     }
     ports = f"--port {port} --dashboard-port {dashboard} --dashboard-agent-listen-port {agent}"
-    start = f"ray start --head --block --num-cpus 2 --num-gpus 0 --object-store-memory {2**28} {ports}"
+    start = f"ray start --head --block --num-cpus 4 --num-gpus 0 --object-store-memory {2**28} {ports}"
     with Started(start.split(), folder, environment) as node:
         node.wait_for(lambda: "Ray runtime started" in node.out + node.err)
 
@@ -37,22 +46,26 @@ def run_of(head, job):
     return mlflow.MlflowClient(f"sqlite:///{head.folder}/mlflow.db").get_run(re.search(r"Run (\w+):", job.out)[1])
 
 
-def test_driver_and_workers_run_the_working_dir_and_not_the_installed_copy(head, tmp_path):
+def test_driver_workers_and_their_loaders_run_the_working_dir_and_not_the_installed_copy(head, tmp_path):
     for folder in ("photo2strokes", "data_shards", "model", "distributed", "jobs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     objective = tmp_path / "model" / "objective.py"
     objective.write_text(objective.read_text().replace('"cycle_photo"', '"renamed_in_the_copy"'))
+    (painters := tmp_path / "painters").mkdir()
+    with (tmp_path / "data_shards" / "painting.py").open("a") as painting:
+        painting.write(f"PAINTERS = {str(painters)!r}\n{AWAIT_A_SECOND_PAINTER}")
     with head.run(
         'ray job submit --working-dir . --runtime-env-json {"env_vars":{"PHOTO2STROKES_PATIENCE":"9"}} '
-        "-- python jobs/train.py --size tiny --steps 10 --validations 1",
+        "-- python jobs/train.py --size tiny --steps 10 --validations 1 --workers 1",
         tmp_path,
     ) as job:
         assert "Registered models:/photo2strokes/1" in job.finish().out
+    assert len(list(painters.iterdir())) >= 2
     run = run_of(head, job)
     assert "loss/renamed_in_the_copy" in run.data.metrics
     assert run.data.tags["code"] != source_code.fingerprint()
 
 
 def test_more_workers_than_the_cluster_has_fail_the_job(head):
-    with head.run("ray job submit -- python jobs/train.py --workers 3") as job:
-        assert "error: --workers 3: each needs a CPU core, and the cluster can have at most 2" in job.finish(1).out
+    with head.run("ray job submit -- python jobs/train.py --workers 5") as job:
+        assert "error: --workers 5: each needs a CPU core, and the cluster can have at most 4" in job.finish(1).out

@@ -1,9 +1,10 @@
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
 
-from photo2strokes.data_shards import augment, raster, shards, stream, stroke5
+from photo2strokes.data_shards import augment, painting, raster, shards, stream, stroke5
 from photo2strokes.data_shards.ground import foreground
 from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.sketch import Sketch
@@ -60,6 +61,21 @@ def test_a_fresh_stream_resumes_at_any_step(data):
         np.testing.assert_equal(resumed, running[step])
     for other in (opened(rank=0), opened(seed=4)):
         assert not np.array_equal(other.batch(0)["sketches"], running[0]["sketches"])
+
+
+def test_batches_are_the_same_whichever_process_paints_them(data, monkeypatch):
+    training, painted_here, paint = (
+        TrainingStream(data, Share(2), 0, 64, (*BOTH, "mocks"), spatial=True),
+        [],
+        painting.paint,
+    )
+    monkeypatch.setattr(painting, "paint", lambda *arguments: painted_here.append(1) or paint(*arguments))
+    batches = []
+    with closing(training.batches(5, cores=2)) as made:
+        while len(batches) < len(painted_here) / (2 * stream.MOCKS_A_SAMPLE) + 3:
+            batches.append(next(made))
+            assert len(batches) < 2000, "no helper took part"
+    np.testing.assert_equal(batches, [training.batch(5 + step) for step in range(len(batches))])
 
 
 def test_only_a_few_shards_are_held_and_the_links_never_opened(data, monkeypatch):
