@@ -135,3 +135,20 @@ def test_the_try_that_draws_every_line_once_wins_and_loses_its_useless_strokes()
     for worse in (sketch_of(SQUARE), sketch_of(SQUARE[:4], BAR), twice, astray, Sketch(())):
         assert strokes_of(choice.best([worse, whole, worse], lines, 0.5)) == strokes_of(whole)
     assert strokes_of(choice.best([sketch_of(SQUARE, BAR, stray, BAR[::-1])], lines, 0.5)) == strokes_of(whole)
+
+
+def test_the_last_fifth_of_the_tries_stop_with_the_others_and_nothing_else_changes(pen, device, monkeypatch):
+    network, scenes = pen
+    scene, noise = scenes._make(part[:1] for part in scenes), torch.rand(1, 10, 60, decoder.NOISE_A_STEP).to(device)
+    cut = network.draw(scene, noise, 1.0, -1.5)
+    monkeypatch.setattr(decoder, "TRIES_A_STRAGGLER", 11)
+    whole = network.draw(scene, noise, 1.0, -1.5)
+    lengths, all_along = ((path.actions != END).sum(1) for path in (cut, whole))
+    assert torch.equal(lengths, all_along.minimum(all_along.sort().values[7] + 1))
+    assert not torch.equal(lengths, all_along)
+    assert torch.equal(cut.positions[cut.actions != END], whole.positions[cut.actions != END])
+
+
+def test_each_scene_has_its_own_stragglers():
+    scene, action = torch.tensor([0, 0, 0, 1, 1, 1, 1]), torch.tensor([DRAW, END, JUMP, DRAW, DRAW, END, JUMP])
+    assert decoder._going_on(scene, action, tries=10).tolist() == [3, 4, 6]

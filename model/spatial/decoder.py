@@ -25,6 +25,7 @@ JITTER = 0.003  # of the pen in training, so that it learns to recover from its 
 LINES_WEIGHT = 4.0
 OFFSET_TEMPERATURE = 0.5  # times the cells'. Actions are drawn at 1: a colder pen that is unsure never lifts
 ROUND_STEPS = 32  # N is a multiple of it, as oneDNN compiles and keeps a kernel for every shape that it meets
+TRIES_A_STRAGGLER = 5
 START = END + 1  # stands for the action before the first
 NOISE_A_STEP = 4  # for the action, the cell, and x and y within it
 
@@ -103,7 +104,7 @@ class PointingDecoder(nn.Module):
                 pens, action = self._advance(scene, pens, lines, bias, dice, temperature)
                 taken.append((row, pens.step, pens.here, action))
                 if not static_shapes() and int(action.max()) == END:
-                    if not len(going := (action != END).nonzero().flatten()):
+                    if not len(going := _going_on(pens.scene, action, tries)):
                         break
                     pens, row, action, lines = pens.only(going), row[going], action[going], lines[going]
             row, steps_done, positions, actions = map(torch.cat, zip(*taken, strict=True))
@@ -245,6 +246,12 @@ def _rules(eagerness_to_end: float, device: torch.device) -> Tensor:
         rules[last, following].zero_()
     rules[DRAW, END].fill_(eagerness_to_end)
     return rules
+
+
+def _going_on(scene: Tensor, action: Tensor, tries: int) -> Tensor:
+    """The rows of those that draw on. A scene's last few stop where they are: they take long, and seldom win."""
+    rows = (action != END).nonzero().flatten()
+    return rows[scene[rows].bincount()[scene[rows]] > tries // TRIES_A_STRAGGLER]
 
 
 def _choose(logits: Tensor, uniform_N1: Tensor) -> Tensor:
