@@ -110,6 +110,7 @@ class _Spool:
         self.report = PackReport()
         database.execute("PRAGMA page_size = 32768")  # a photo then takes two pages, not a dozen
         database.execute("CREATE TABLE records (kind, key, split, record, PRIMARY KEY (kind, key))")
+        database.execute("CREATE INDEX by_split ON records (split, kind, key)")  # or each count would read every photo
         database.execute("CREATE TABLE photo_keys (name PRIMARY KEY, key)")
 
     def add_photos(self, files: Sequence[PhotoFile]) -> None:
