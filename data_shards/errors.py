@@ -19,6 +19,10 @@ class OutageError(Exception):
     """A server or a worker that stayed away. No input is at fault, so none is skipped, and a later try may work."""
 
 
+class HelperLostError(OutageError):
+    """To a training run it is a lost worker, which is started again."""
+
+
 def without_secrets(text: str) -> str:
     """Hides the user, the password and the query of each URL in a message."""
     text = re.sub(r"(?<=://)(?:[^\s/:@]*:\S*|[^\s/]+)@", "***@", text)

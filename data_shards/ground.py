@@ -24,8 +24,8 @@ def ground_colour(pixels: Pixels) -> np.ndarray:
     return np.asarray(np.median(_border(pixels), axis=0))
 
 
-def is_white(pixels: Pixels) -> bool:
-    return bool((_border(pixels).min(1) >= 255 - GRAIN).mean() >= WHITE_SHARE)
+def is_white(pixels: Pixels, share: float = WHITE_SHARE) -> bool:
+    return bool((_border(pixels).min(1) >= 255 - GRAIN).mean() >= share)
 
 
 def cut_out(pixels: Pixels, cover: Pixels) -> Grounded:

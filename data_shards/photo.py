@@ -52,8 +52,9 @@ def evident_cover(picture: Picture) -> Pixels | None:
     """The object as transparency or a white ground shows it, which no search would better."""
     if (alpha := _alpha(picture)) is not None:
         return alpha
-    pixels = np.asarray(picture.on_white())
-    return ground.foreground(without_shadows(pixels, ground.WHITE), ground.WHITE) if ground.is_white(pixels) else None
+    if not ground.is_white(pixels := np.asarray(picture.on_white()), ground.PLAIN_SHARE):  # more than a sky would be
+        return None
+    return ground.foreground(without_shadows(pixels, ground.WHITE), ground.WHITE)
 
 
 def _on_flat_ground(picture: Picture, mask: PhotoSource | None) -> ground.Grounded:

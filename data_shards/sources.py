@@ -86,7 +86,7 @@ def _entries_of(name: str, url: str) -> Iterator[SketchEntry]:
         yield BrokenFileError(str(error))
     else:
         if entry is None:
-            yield InputError(f"{url}: the file is empty")
+            yield BrokenFileError(f"{url}: the file is empty")
 
 
 def _read_one(name: str, url: str) -> NamedSketch | InputError:

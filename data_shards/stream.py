@@ -20,7 +20,7 @@ from photo2strokes.data_shards.batches import Arrays, BatchMaker, Picked
 from photo2strokes.data_shards.cache import ShardCache
 from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest, Need
 from photo2strokes.data_shards.parallel import in_threads
-from photo2strokes.data_shards.processes import in_processes
+from photo2strokes.data_shards.processes import MOST_PROCESSES, in_processes
 from photo2strokes.data_shards.raster import Pixels, decode_png, resize
 from photo2strokes.data_shards.shards import Record
 from photo2strokes.data_shards.sketch import Floats
@@ -159,7 +159,7 @@ class TrainingStream:
             yield from in_threads(self.batch, steps, threads)
             return
         with closing(in_threads(self._picked, steps, threads)) as picked:
-            yield from in_processes(self.make, picked, cores)
+            yield from in_processes(self.make, picked, min(cores, MOST_PROCESSES))
 
     def _picked(self, step: int) -> Picked:
         seed = [self.seed, len(KINDS), _AUGMENTATION, step, self.share.rank]

@@ -12,7 +12,7 @@ import ray.train
 from ray.train.torch import TorchTrainer
 from ray.train.v2.api.config import FailureConfig, ScalingConfig
 
-from photo2strokes.data_shards.errors import InputError, OutageError, TrainingError, without_secrets
+from photo2strokes.data_shards.errors import HelperLostError, InputError, OutageError, TrainingError, without_secrets
 from photo2strokes.distributed.assignment import Assignment, Lost, Message
 from photo2strokes.distributed.rendezvous import LeftToTheWorkers
 from photo2strokes.distributed.worker import work
@@ -51,7 +51,7 @@ def _raise_if_final(error: Exception) -> None:
         raise NoWorkersError(f"Ray did not start the workers: {_cause(error.controller_failure)}") from error
     # The other workers then fail on a closed connection, which says nothing.
     for failure in getattr(error, "worker_failures", {}).values():
-        if isinstance(failure, InputError | OutageError | TrainingError):
+        if isinstance(failure, InputError | OutageError | TrainingError) and not isinstance(failure, HelperLostError):
             raise failure from None
 
 

@@ -26,6 +26,10 @@ def run(options: argparse.Namespace) -> Result:
     urls = [photo.url for photo in photos]
     targets = outputs.pictures(options.out, [photo.name for photo in photos], urls)
 
+    had = storage.names_below(options.out) if storage.is_folder(options.out) else []
+    kept = {storage.join(options.out, name) for name in had}.intersection(targets)  # someone may have mended them
+    wanted = [(url, target) for url, target in zip(urls, targets, strict=True) if target not in kept]
+
     from photo2strokes.model.masks.finder import MaskFinder
 
     find_mask = MaskFinder(options.backbone)
@@ -39,9 +43,9 @@ def run(options: argparse.Namespace) -> Result:
         storage.write(url_and_target[1], raster.encode_png(mask))
         return None
 
-    problems = in_threads(write, zip(urls, targets, strict=True), usable_cores())
-    skipped = list(filter(None, tqdm(problems, "masks", len(urls), leave=False, disable=None)))
-    if not (masked := len(urls) - len(skipped)):
+    problems = in_threads(write, wanted, usable_cores())
+    skipped = list(filter(None, tqdm(problems, "masks", len(wanted), leave=False, disable=None)))
+    if len(skipped) == len(urls):
         raise InputError(skipped[0])
-    facts = {"masked": masked, "out": options.out}
-    return Result(f"Wrote masks for {masked} of {len(urls)} photos to {options.out}", facts, skipped)
+    facts = {"masked": len(wanted) - len(skipped), "kept": len(kept), "out": options.out}
+    return Result("Wrote {masked} masks to {out}, and kept {kept} that were there".format(**facts), facts, skipped)

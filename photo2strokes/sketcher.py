@@ -67,14 +67,25 @@ class Sketcher:
             return photo.overlay(self.model.draw([photo.pixels], [seed], style)[0])
 
     def draw_all(
-        self, photos: Sequence[PhotoSource], *, masks: Sequence[PhotoSource | None] | None = None, **how: Any
+        self,
+        photos: Sequence[PhotoSource],
+        *,
+        mask: PhotoSource | None = None,
+        masks: Sequence[PhotoSource | None] | None = None,
+        **how: Any,
     ) -> Iterator[Sketch | InputError]:
-        """What `draw` gives for each, in order, on all cores. A photo that cannot be read gives its error."""
-        if any(map(_is_auto, masks or ())):
+        """What `draw` gives for each, in order, on all cores. A photo that cannot be read gives its error.
+
+        `mask` is for those that have none in `masks`.
+        """
+        if isinstance(masks, str) or (masks and len(masks) != len(photos)):
+            raise InputError(f"masks must list one for each of the {len(photos)} photos; mask names one for all")
+        masks = [mask if own is None else own for own in masks or [None] * len(photos)]
+        if any(map(_is_auto, masks)):
             _mask_finder()  # a failed download is no fault of a photo's
         cores = usable_cores()
         processes = min(cores, len(photos) // PHOTOS_A_PROCESS) if self.model.nets.device.type == "cpu" else 1
-        read = in_threads(self._try_to_read, zip(photos, masks or [None] * len(photos), strict=True), cores)
+        read = in_threads(self._try_to_read, zip(photos, masks, strict=True), cores)
         # Never as a batch: rounding would then depend on the other photos, and could tip a choice.
         return in_processes(partial(self._draw_if_read, how), read, processes)
 

@@ -12,11 +12,13 @@ from tests.helpers import ROOT
 from tests.processes import Started
 from tests.servers import free_ports
 
-AWAIT_A_SECOND_PAINTER = """
-import os, time
+KILL_THE_FIRST_HELPER = """
+import multiprocessing, os, time
 def paint(*arguments, paint=paint):
-    os.makedirs(f"{PAINTERS}/{os.getpid()}", exist_ok=True)
-    while len(os.listdir(PAINTERS)) < 2:
+    while not os.path.exists(KILLED):
+        if multiprocessing.current_process().name.startswith("Loky"):
+            os.mkdir(KILLED)
+            os.kill(os.getpid(), 9)
         time.sleep(0.1)
     return paint(*arguments)
 """
@@ -46,21 +48,20 @@ def run_of(head, job):
     return mlflow.MlflowClient(f"sqlite:///{head.folder}/mlflow.db").get_run(re.search(r"Run (\w+):", job.out)[1])
 
 
-def test_driver_workers_and_their_loaders_run_the_working_dir_and_not_the_installed_copy(head, tmp_path):
+def test_every_process_runs_the_working_dir_and_not_the_installed_copy_and_a_lost_helper_is_replaced(head, tmp_path):
     for folder in ("photo2strokes", "data_shards", "model", "distributed", "jobs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     objective = tmp_path / "model" / "objective.py"
     objective.write_text(objective.read_text().replace('"cycle_photo"', '"renamed_in_the_copy"'))
-    (painters := tmp_path / "painters").mkdir()
     with (tmp_path / "data_shards" / "painting.py").open("a") as painting:
-        painting.write(f"PAINTERS = {str(painters)!r}\n{AWAIT_A_SECOND_PAINTER}")
+        painting.write(f"KILLED = {str(tmp_path / 'killed')!r}\n{KILL_THE_FIRST_HELPER}")
     with head.run(
         'ray job submit --working-dir . --runtime-env-json {"env_vars":{"PHOTO2STROKES_PATIENCE":"9"}} '
         "-- python jobs/train.py --size tiny --steps 10 --validations 1 --workers 1",
         tmp_path,
     ) as job:
         assert "Registered models:/photo2strokes/1" in job.finish().out
-    assert len(list(painters.iterdir())) >= 2
+    assert re.search("worker was lost.*a helper process was killed", job.out)
     run = run_of(head, job)
     assert "loss/renamed_in_the_copy" in run.data.metrics
     assert run.data.tags["code"] != source_code.fingerprint()

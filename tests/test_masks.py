@@ -29,8 +29,11 @@ def overlap(one, other):
     return ((one > 127) & (other > 127)).sum() / ((one > 127) | (other > 127)).sum()
 
 
-def test_a_motorcycle_is_told_from_its_garage(find_mask):
-    mask = find_mask(GARAGE)
+@pytest.mark.parametrize("white_sky", [0, 250])
+def test_a_motorcycle_is_told_from_its_garage(white_sky, find_mask):
+    photo = np.pad(np.asarray(Image.open(GARAGE)), [(white_sky, 0), (0, 0), (0, 0)], constant_values=255)
+    assert ground.is_white(photo) == bool(white_sky)
+    mask = find_mask(photo)[white_sky:]
     tank, seat, engine, front_tyre, rear_hub = (400, 200), (230, 170), (380, 310), (610, 430), (195, 320)
     shelves, bench, floor = (560, 60), (100, 140), (200, 460)
     assert mask.shape == (500, 741)
@@ -81,6 +84,19 @@ def test_written_masks_give_the_drawings_that_auto_gives_even_where_two_photos_s
     sketcher = Sketcher.load()
     assert drawings[0] == drawings[1]
     assert drawings[0][1] == sketcher.draw(GARAGE, mask="auto").svg() != sketcher.draw(GARAGE).svg()
+    assert [sketch.svg() for sketch in sketcher.draw_all([GARAGE], mask="auto")] == drawings[0][1:]
+    with pytest.raises(InputError, match="one for each"):
+        sketcher.draw_all([GARAGE] * 4, masks="auto")
+
+
+def test_a_mended_mask_outlasts_a_second_run(tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    Image.fromarray(CHAIR).save(photos / "a.png")
+    command("mask", photos, "--out", tmp_path / "masks")
+    (mended := tmp_path / "masks" / "a.png.png").write_bytes(b"mended")
+    Image.fromarray(CHAIR).save(photos / "b.png")
+    again = command("mask", photos, "--out", tmp_path / "masks", "--json")
+    assert (again.status, again.facts["masked"], again.facts["kept"], mended.read_bytes()) == (0, 1, 1, b"mended")
 
 
 def test_mistakes_are_refused_and_no_photo_is_overwritten(tmp_path):

@@ -2,12 +2,15 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
+import threading
+from collections import deque
 from itertools import count, islice
 
 import psutil
 import pytest
 
-from photo2strokes.data_shards.errors import InputError, OutageError
+from photo2strokes.data_shards.errors import HelperLostError, InputError, OutageError
 from photo2strokes.data_shards.processes import in_processes
 from tests.helpers import ROOT
 
@@ -45,6 +48,19 @@ def test_a_helpers_failure_is_raised(function, error, words):
     with pytest.raises(error, match=words):
         for _ in in_processes(function, iter(os.getpid, None), 2):
             pass
+
+
+def die_after_a_large_result(parent):
+    if os.getpid() != parent:
+        threading.Timer(0.02, os.kill, [os.getpid(), signal.SIGKILL]).start()
+    return bytes(2**23)
+
+
+def test_a_helper_that_is_killed_among_large_results_is_noticed_and_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(HelperLostError):
+        deque(in_processes(die_after_a_large_result, iter(os.getpid, None), 2), 0)
+    assert not list(tmp_path.iterdir())
 
 
 def test_helpers_end_when_their_parent_is_killed():
