@@ -9,12 +9,14 @@ import secrets
 import site
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from photo2strokes.data_shards import patience
 from photo2strokes.data_shards.errors import InputError
@@ -90,8 +92,6 @@ def this_machine(*, with_gpus: bool = True) -> NodeGroup:
 @contextmanager
 def connect(*, with_gpus: bool = True) -> Iterator[Cluster]:
     _set_switches()
-    import ray
-
     with tempfile.TemporaryDirectory(prefix="photo2strokes-") as scratch:
         package = source_code.copy_to(Path(scratch))
         # Never a key or a password: Ray logs these, and shows them in its dashboard.
@@ -101,6 +101,7 @@ def connect(*, with_gpus: bool = True) -> Iterator[Cluster]:
             "log_to_driver": False,
             "logging_level": logging.ERROR,
         }
+        others = set(psutil.Process().children())
         try:
             if address():
                 _join(options)
@@ -109,7 +110,21 @@ def connect(*, with_gpus: bool = True) -> Iterator[Cluster]:
                 _start(machine := this_machine(with_gpus=with_gpus), Path(scratch), options)
                 yield Cluster([machine], package, scratch)
         finally:
-            ray.shutdown()
+            _shut_down(set(psutil.Process().children()) - others)
+
+
+def _shut_down(started: set[psutil.Process]) -> None:
+    """Ray ends what it started itself, and trusts their children to notice. Now and then one lingers instead."""
+    import ray
+
+    descendants = []
+    for process in started:
+        with suppress(psutil.Error):
+            descendants += process.children(recursive=True)
+    ray.shutdown()
+    for process in descendants:
+        with suppress(psutil.Error):
+            process.kill()
 
 
 @cache

@@ -113,7 +113,7 @@ class Started:
 
         with suppress(AssertionError):
             self.wait_until(lambda: not left(), seconds=15)
-        assert not left()
+        assert not (still_there := left()), still_there
 
     def named(self, title):
         return [process for process in self.alive() if title in _title(process)]

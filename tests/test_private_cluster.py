@@ -202,3 +202,16 @@ def test_too_many_workers_are_refused_before_ray_starts(tmp_path, data):
     with train(tmp_path, "--data", data.url, "--workers", 9999) as run:
         assert run.finish(2).err.startswith("photo2strokes: error: --workers 9999: each needs a")
     assert not (tmp_path / "mlflow.db").exists()
+
+
+def test_processes_of_rays_that_miss_its_shutdown_are_ended(tmp_path):
+    script = (
+        "import psutil\n"
+        "from photo2strokes.distributed import cluster\n"
+        "with cluster.connect(with_gpus=False):\n"
+        "    agents = [agent for child in psutil.Process().children() for agent in child.children()]\n"
+        "    print(len([agent.suspend() for agent in agents]))"
+    )
+    with Started([sys.executable, "-c", script], tmp_path, {}) as run:
+        run.finish().assert_nothing_is_left()
+    assert int(run.out) > 0
