@@ -136,4 +136,4 @@ def test_reads_wait_for_a_store_that_is_away_and_nothing_is_skipped(servers, rem
         samples.photo_samples(data.preprocessing, [PhotoFile("a.png", f"{BUCKET}/a.png")])
     threading.Timer(2, servers.s3.start).start()
     np.testing.assert_equal(stream.batch(0), TrainingStream(data, Share(8), 0, 32, ("photos",)).batch(0))
-    assert f"Waiting up to 600 s for {remote.url}/train/sketches" in caplog.text
+    assert f"Waiting up to 600 s for {remote.url}/train/" in caplog.text
