@@ -23,7 +23,7 @@ def ink(strokes: Sequence[NDArray[np.float32]], side: int, pen_width: float = 0.
     return resize(canvas, side)
 
 
-def stroke_length(stroke: NDArray[np.float32]) -> float:
+def stroke_length(stroke: NDArray[np.floating]) -> float:
     return float(np.hypot(*np.diff(stroke, axis=0).T).sum())
 
 

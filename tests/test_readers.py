@@ -13,7 +13,7 @@ import pytest
 
 from photo2strokes.data_shards import raster, sources
 from photo2strokes.data_shards.errors import InputError
-from photo2strokes.data_shards.readers import entries, svg
+from photo2strokes.data_shards.readers import entries, svg_marks
 from photo2strokes.data_shards.readers.svg import parse_svg
 from photo2strokes.data_shards.sketch import Sketch
 from tests.helpers import SHARED_DATA
@@ -237,8 +237,8 @@ def entities_of_entities():
 @pytest.mark.parametrize(
     ("name", "make", "cause"),
     [
-        ("deep.svg", lambda: page("<g>" * svg.MAX_DEPTH + LINE + "</g>" * svg.MAX_DEPTH), "nested over"),
-        ("wide.svg", lambda: page("<g/>" * svg.MAX_ELEMENTS + LINE), "elements"),
+        ("deep.svg", lambda: page("<g>" * svg_marks.MAX_DEPTH + LINE + "</g>" * svg_marks.MAX_DEPTH), "nested over"),
+        ("wide.svg", lambda: page("<g/>" * svg_marks.MAX_ELEMENTS + LINE), "elements"),
         ("uses.svg", uses_of_uses, "elements"),
         ("loop.svg", lambda: page('<g id="a"><use href="#a"/></g>'), "nested over"),
         ("entities.svg", entities_of_entities, "amplification"),

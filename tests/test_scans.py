@@ -69,10 +69,9 @@ def test_the_table_around_a_photographed_sheet_is_no_ink():
 @pytest.mark.parametrize(
     ("pixels", "words"),
     [
-        (np.full((99, 99), 250, np.uint8), "no dark lines"),
-        (np.pad(np.full((60, 60), 30, np.uint8), 20, constant_values=255), "no dark lines"),
+        (np.full((99, 99), 250, np.uint8), "no lines"),
+        (np.pad(np.full((60, 60), 30, np.uint8), 20, constant_values=255), "no lines"),
         (np.minimum(page(), np.pad(np.full((200, 200), 30, np.uint8), 100, constant_values=255)), "not a drawing"),
-        (255 - page(), "no dark lines|not a drawing"),
         (np.random.default_rng(0).integers(0, 255, (500, 500), np.uint8), "not a drawing"),
         (np.where(np.random.default_rng(0).random((700, 700)) < 0.03, 0, 255).astype(np.uint8), "too many"),
     ],

@@ -1,92 +1,203 @@
 """From the shapes of a vector picture, laid over each other, to the pen strokes that stay in view."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+import shapely
+from shapely import Geometry
 
 from photo2strokes.data_shards import raster
+from photo2strokes.data_shards.readers import regions
+from photo2strokes.data_shards.readers.css import Colour
+from photo2strokes.data_shards.readers.regions import Points
 from photo2strokes.data_shards.readers.scans import centre_lines
 from photo2strokes.data_shards.tracing import in_drawing_order
 
-Colour = tuple[int, int, int]
-Points = NDArray[np.float64]
-
 SIDE = 1024  # pixels that the drawing spans, where it must be rendered
-WIDEST_PEN = 0.06  # of the drawing; a filled shape that is wider is a surface
-SAME_COLOUR = 6  # of 255
+WIDEST_PEN = 0.06  # of the drawing; what is wider is a surface, unless the drawing's usual line is nearly as wide
+WIDEST_ICON_PEN = 0.2
+UNEVENNESS = 2.5  # times the usual line's width, as where lines meet
+OPAQUE = 0.9
+SAME_COLOUR = 6 / 255
+SAME_POINT, SHORTEST_REMNANT = 0.0005, 0.005  # of the drawing
 MOST_TRACED = 200  # times the drawing's area, in the boxes of all filled shapes
-MOST_PIECES = 64  # in which a straight line is tried against the eraser
+MOST_OVERLAPS = 100_000  # of a shape's box and that of a later, opaque one
+FEWEST_PIECES = 4  # that lie end to end, to be one stroke in a file whose other strokes are whole
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """One painted shape, in the page's coordinates."""
+
+    lines: list[Points]
+    pen: Colour | None = None
+    pen_width: float = 0.0
+    fill: Colour | None = None
+    cap: str = "butt"
+    even_odd: bool = False
+    opacity: float = 1.0
+    """Of the groups around it."""
+    layer: tuple[int, ...] = ()
+    """The translucent groups around it. It hides only what lies in the same ones."""
+    clip: Geometry | None = None
+    is_rectangle: bool = False
+
+    @cached_property
+    def clipped_lines(self) -> list[Points]:
+        if self.clip is None:
+            return self.lines
+        parts = ((part, line) for line in self.lines for part in regions.cut(line, self.clip, keep_inside=True))
+        return [part for part, line in parts if part is line or raster.stroke_length(part) > self.pen_width / 2]
+
+    @cached_property
+    def filled_area(self) -> Geometry:
+        return regions.common(self.clip, regions.filled(self.lines, self.even_odd))
+
+    @cached_property
+    def stroked_area(self) -> Geometry:
+        return regions.common(self.clip, regions.stroked(self.lines, self.pen_width, self.cap))
+
+    def can_hide(self, earlier: "Mark") -> bool:
+        return earlier.layer[: len(self.layer)] == self.layer
 
 
 @dataclass(frozen=True)
-class Mark:
-    lines: list[Points]
-    pen: Colour | None
-    pen_width: float
-    fill: Colour | None
+class _Cover:
+    """An opaque area that hides the ink before it."""
+
+    place: int
+    area: Geometry
+    colour: Colour
+    pen_width: float = np.inf
 
 
-def visible_strokes(marks: Sequence[Mark], paper: Colour) -> list[Points]:
-    """Whatever has the paper's colour is no ink, and erases the ink before it."""
-
-    def is_paper(colour: Colour | None) -> bool:
-        return colour is not None and max(abs(a - b) for a, b in zip(colour, paper, strict=True)) < SAME_COLOUR
-
-    inked = [line for mark in marks if not is_paper(mark.pen or mark.fill or paper) for line in mark.lines]
-    if not inked or not (np.abs(points := np.concatenate(inked)) < 1e9).all():
-        return inked  # for the caller to refuse
-    corner, scale = points.min(0), (SIDE - 1) / (np.ptp(points, axis=0).max() or 1)
-    erased, strokes = np.zeros((SIDE, SIDE), np.uint8), list[Points]()
-    is_erasing, traced = False, [np.ptp(np.concatenate(m.lines), axis=0) * scale for m in marks if m.fill and not m.pen]
-    if sum(box.clip(max=SIDE).prod() for box in traced) > MOST_TRACED * SIDE**2:
-        raise ValueError(f"its filled shapes span the drawing over {MOST_TRACED} times")
-    for mark in reversed(marks):
-        pixels = [
-            np.nan_to_num((line - corner) * scale).clip(-8 * SIDE, 8 * SIDE).round().astype(np.int32)
-            for line in mark.lines
-        ]
-        if mark.pen and not is_paper(mark.pen):
-            own = mark.lines
-        elif mark.fill and not is_paper(mark.pen or mark.fill):
-            own = [line / scale + corner for line in _traced(pixels)]
-        else:
-            own = []
-        for line in reversed(own):
-            strokes += list(_spared(line, erased, corner, scale))[::-1] if is_erasing else [line]
-        if is_paper(mark.pen):
-            cv2.polylines(erased, pixels, False, 1, int(np.clip(np.nan_to_num(mark.pen_width * scale), 1, SIDE)))
-        if is_paper(mark.fill):
-            cv2.fillPoly(erased, pixels, 1)
-        is_erasing |= is_paper(mark.pen) or is_paper(mark.fill)
-    return strokes[::-1]
+def visible_strokes(marks: Sequence[Mark], paper: Colour, *, joins_segments: bool = True) -> list[Points]:
+    """The lines that differ from what lies behind them, less the parts that later shapes hide."""
+    coloured = [mark for mark in marks if not all(_same(paint or paper, paper) for paint in (mark.pen, mark.fill))]
+    if not (lines := [line for mark in coloured for line in mark.clipped_lines]):
+        return []
+    page = _Page(marks, paper, extent=float(np.ptp(np.concatenate(lines), axis=0).max()) or 1.0)
+    strokes = [(line, mark) for place, mark in enumerate(marks) for line in page.strokes_of(place)]
+    return _joined(strokes, SAME_POINT * page.extent) if joins_segments else [line for line, _ in strokes]
 
 
-def _traced(outline: list[NDArray[np.int32]]) -> list[Points]:
-    """Tablets write a stroke of varying width as its filled outline, and a dot as a disc."""
-    points = np.concatenate(outline)
-    corner = points.min(0) - 2
-    ink = np.zeros((points.max(0) - corner + 3)[::-1], np.uint8)
-    for line in outline:  # one that crosses itself would leave a hole by the even-odd rule
-        cv2.polylines(ink, [line - corner], True, 1)
-    cv2.fillPoly(ink, [line - corner for line in outline], 1)
-    inside = cv2.distanceTransform(ink, cv2.DIST_L2, 3)
-    if (half_width := inside.max()) > (widest := WIDEST_PEN * SIDE / 2):
-        # A surface is no ink. But a traced drawing is one shape, whose lines must not go with its solid patches.
-        ink[raster.distance_to(inside > widest) < 2 * widest] = 0
-        if not ink.any():
+class _Page:
+    def __init__(self, marks: Sequence[Mark], paper: Colour, extent: float) -> None:
+        self.marks, self.paper, self.extent = marks, paper, extent
+        outlined = [mark for mark in marks if mark.fill and not mark.pen and not mark.filled_area.is_empty]
+        boxes = np.diff(shapely.bounds([mark.filled_area for mark in outlined]).reshape(-1, 2, 2), axis=1) / extent
+        if boxes.clip(max=1).prod(-1).sum() > MOST_TRACED:
+            raise ValueError(f"its filled shapes span the drawing over {MOST_TRACED} times")
+        self.widest = max(WIDEST_PEN * extent, UNEVENNESS * self._usual_width(outlined))
+        self.covers = [cover for place in range(len(marks)) for cover in self._covers_of(place)]
+        self.tree = shapely.STRtree([cover.area for cover in self.covers])
+        self.overlapping, overlaps = list[list[_Cover]](), 0
+        for place, mark in enumerate(marks):  # all are counted first, as cutting them takes long
+            found = self.tree.query(shapely.multipoints(np.concatenate(mark.lines)).envelope) if self.covers else []
+            self.overlapping.append([self.covers[index] for index in sorted(found) if self.covers[index].place > place])
+            if (overlaps := overlaps + len(self.overlapping[-1])) > MOST_OVERLAPS:
+                raise ValueError(f"its shapes overlap over {MOST_OVERLAPS:,} times")
+
+    def strokes_of(self, place: int) -> list[Points]:
+        mark, lines = self.marks[place], list[Points]()
+        if mark.pen and self._shows(mark.pen, place):
+            lines = mark.clipped_lines
+        elif mark.fill and self._shows(mark.fill, place):
+            lines = self._centre_lines(mark)
+        return [part for line in lines for part in self._uncovered(line, place)] if self.covers else lines
+
+    def _usual_width(self, outlined: list[Mark]) -> float:
+        """The median width of the drawing's lines by length, be they stroked or long filled shapes."""
+        pens = [(mark.pen_width, sum(map(raster.stroke_length, mark.clipped_lines))) for mark in self.marks if mark.pen]
+        parts = shapely.get_parts([mark.filled_area for mark in outlined if not _same(mark.fill, self.paper)])
+        for part in parts[shapely.length(parts) ** 2 > 20 * shapely.area(parts)]:
+            width = 2 * part.area / part.length
+            if (
+                UNEVENNESS * width < WIDEST_PEN * self.extent or part.buffer(-UNEVENNESS * width / 2).is_empty
+            ):  # no solid patch
+                pens.append((width, part.length / 2))
+        widths, lengths = np.reshape([pen for pen in pens if pen[0] < WIDEST_ICON_PEN * self.extent], (-1, 2)).T
+        return float(np.quantile(widths, 0.5, weights=lengths, method="inverted_cdf")) if lengths.any() else 0.0
+
+    def _covers_of(self, place: int) -> list[_Cover]:
+        """Surfaces, broad brushes and all of the paper's colour. A pen's line leaves whole the lines it crosses."""
+        mark, covers = self.marks[place], []
+        if (
+            (fill := mark.fill)
+            and fill.alpha >= OPAQUE
+            and (mark.pen or _same(fill, self.paper) or self._is_surface(mark))
+        ):
+            # Slightly smaller, as a line along its edge stays in view.
+            covers.append(_Cover(place, mark.filled_area.buffer(-2 * SAME_POINT * self.extent), fill))
+        if (pen := mark.pen) and pen.alpha >= OPAQUE and (_same(pen, self.paper) or mark.pen_width > self.widest):
+            covers.append(_Cover(place, mark.stroked_area, pen, mark.pen_width))
+        return [cover for cover in covers if not cover.area.is_empty]
+
+    def _is_surface(self, mark: Mark) -> bool:
+        area = mark.filled_area
+        return bool(area.area > self.widest**2 / 2 and not area.buffer(-self.widest / 2, quad_segs=2).is_empty)
+
+    def _shows(self, paint: Colour, place: int) -> bool:
+        """Whether a paint differs from the paper, or is a line of the paper's colour on a surface of another."""
+        if not _same(paint, self.paper):
+            return True
+        mark = self.marks[place]
+        around = sorted(self.tree.query(shapely.multipoints(np.concatenate(mark.lines)), "within"))
+        below = [self.covers[index].colour for index in around if self.covers[index].place < place]
+        return bool(below) and not _same(below[-1], paint) and mark.pen_width <= self.widest
+
+    def _uncovered(self, line: Points, place: int) -> list[Points]:
+        mark, parts = self.marks[place], [line]
+        for cover in self.overlapping[place]:
+            if not self.marks[cover.place].can_hide(mark):
+                continue
+            # A line of its own colour only crosses it, and a much thinner one leaves its edges in view.
+            if cover.pen_width == np.inf or not (
+                _same(cover.colour, mark.pen or mark.fill) or cover.pen_width < mark.pen_width / 2
+            ):
+                parts = [piece for part in parts for piece in regions.cut(part, cover.area, keep_inside=False)]
+        return [part for part in parts if part is line or raster.stroke_length(part) > SHORTEST_REMNANT * self.extent]
+
+    def _centre_lines(self, mark: Mark) -> list[Points]:
+        """Traces a filled shape: tablets and icon sets write a stroke as its outline, and a dot as a disc."""
+        if mark.filled_area.is_empty:
             return []
-    elif max(ink.shape) - 4 < 3 * half_width:
-        return [((points.min(0) + points.max(0)) / 2)[None]]
-    return [line + corner for line in in_drawing_order(centre_lines(ink > 0), (points[0] - corner).astype(np.float32))]
+        scale, (low, high) = (SIDE - 1) / self.extent, np.reshape(mark.filled_area.bounds, (2, 2))
+        scale = min(scale, 2 * SIDE / (high - low).max())
+        corner, widest = low - 2 / scale, self.widest * scale / 2
+        rings = shapely.get_rings(shapely.get_parts(mark.filled_area))
+        outline = [((shapely.get_coordinates(ring) - corner) * scale).round().astype(np.int32) for ring in rings]
+        ink = np.zeros(((high - corner) * scale + 4).astype(int)[::-1], np.uint8)
+        cv2.fillPoly(ink, outline, 1)
+        inside = cv2.distanceTransform(ink, cv2.DIST_L2, 3)
+        if inside.max() > widest:
+            # A surface is no ink. But a traced drawing is one shape, whose lines must not go with its solid patches.
+            ink[raster.distance_to(inside > widest) < 2 * widest] = 0
+        elif (high - low).max() * scale < 3 * inside.max():
+            return [((low + high) / 2)[None]]
+        start = ((mark.lines[0][0] - corner) * scale).astype(np.float32)
+        return [line / scale + corner for line in in_drawing_order(centre_lines(ink > 0), start)]
 
 
-def _spared(line: Points, erased: NDArray[np.uint8], corner: Points, scale: float) -> Iterator[Points]:
-    pieces = np.ceil(np.hypot(*np.diff(line, axis=0).T) * scale / 2).clip(1, MOST_PIECES)
-    own = np.concatenate([[0], pieces.cumsum()]).astype(int)
-    along = np.column_stack([np.interp(np.arange(own[-1] + 1), own, axis) for axis in line.T])
-    x, y = ((along - corner) * scale).round().astype(int).clip(0, SIDE - 1).T
-    for start, stop in np.flatnonzero(np.diff(erased[y, x] == 0, prepend=False, append=False)).reshape(-1, 2):
-        yield along[np.union1d(own[(start <= own) & (own < stop)], [start, stop - 1])]
+def _same(one: Colour | None, other: Colour | None) -> bool:
+    return bool(one and other and max(abs(a - b) for a, b in zip(one.rgb, other.rgb, strict=True)) < SAME_COLOUR)
+
+
+def _joined(strokes: list[tuple[Points, Mark]], gap: float) -> list[Points]:
+    """Joins the pieces, end to end, in which tablets write a stroke whose width varies."""
+    runs: list[list[tuple[Points, Mark]]] = []
+    for line, mark in strokes:
+        before, its_mark = runs[-1][-1] if runs else (line, None)
+        if its_mark and _same(its_mark.pen, mark.pen) and abs(before[-1] - line[0]).max() <= gap:
+            runs[-1].append((line, mark))
+        else:
+            runs.append([(line, mark)])
+    joined, is_segmented = list[Points](), len(strokes) > 2 * len(runs)
+    for run in runs:
+        first, *rest = (line for line, _ in run)
+        is_one = is_segmented or len(run) >= FEWEST_PIECES
+        joined += [np.concatenate([first, *(line[1:] for line in rest)])] if is_one else [first, *rest]
+    return joined

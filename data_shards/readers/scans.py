@@ -1,12 +1,13 @@
 """A drawing on paper as strokes: the centres of its lines, in an order that a person might have used."""
 
+import math
 from collections.abc import Iterator
 from itertools import combinations
 
 import cv2
 import numpy as np
 
-from photo2strokes.data_shards.images import PhotoSource, opened
+from photo2strokes.data_shards.images import PhotoSource, Picture, opened
 from photo2strokes.data_shards.raster import Pixels, stroke_length
 from photo2strokes.data_shards.sketch import Floats, Sketch
 from photo2strokes.data_shards.tracing import followed, in_drawing_order
@@ -17,7 +18,11 @@ SMALLEST_SHEET = 0.15  # of a picture that also shows the table
 FAINTEST_INK = 40  # of 255, below the paper around it
 MOST_INK = 0.25  # of the page
 MOST_STEPS = 0.2  # of the ink
-MAX_PIECES = 2000
+MAX_PIECES, MAX_STROKES = 20_000, 2000  # between junctions, and once they are joined across those
+# Of a square as wide as the lines: a spot that is smaller is dust, inside the drawing and outside it.
+SMALLEST_DOT, SMALLEST_STRAY_DOT = 0.2, 0.6
+LARGEST_SPECK = 3  # line widths across
+FEWEST_STRAYS = 8  # specks around the drawing, on three sides or more, that show the whole page to be dusty
 SHARPEST_TURN = 0.2  # the cosine, of a stroke that goes on through a junction
 MAIN_STROKE = 0.4  # of the longest; such strokes are drawn before the details
 
@@ -28,15 +33,53 @@ End = tuple[int, int]
 def read_scan(source: PhotoSource) -> Sketch:
     """In the image's own pixels."""
     with opened(source, LARGEST_SIDE) as picture:
-        grey = np.asarray(picture.on_white().convert("L"))
+        grey = _dark_on_light(picture)
         scale = max(1, max(grey.shape) / SIDE)
         thickened = cv2.erode(grey, np.ones((2 * round(scale / 2) + 1,) * 2, np.uint8))
         size = [max(1, round(side / scale)) for side in grey.shape[::-1]]  # shrinking would wash out a thin line
-        strokes = centre_lines(_ink(np.asarray(cv2.resize(thickened, size, interpolation=cv2.INTER_AREA), np.uint8)))
+        ink = _ink(np.asarray(cv2.resize(thickened, size, interpolation=cv2.INTER_AREA), np.uint8))
+        strokes = centre_lines(_without_dust(ink))
     longest = max(map(stroke_length, strokes))
     main = in_drawing_order([s for s in strokes if stroke_length(s) >= MAIN_STROKE * longest], np.zeros(2, np.float32))
     details = in_drawing_order([s for s in strokes if stroke_length(s) < MAIN_STROKE * longest], main[-1][-1])
     return Sketch((*main, *details)).transformed(scale * picture.step, scale * picture.step / 2, picture.size)
+
+
+def _dark_on_light(picture: Picture) -> Pixels:
+    """The picture in grey, inverted if its lines are lighter than what lies around them."""
+    grey = np.asarray(picture.image.convert("L"))
+    if picture.image.mode == "RGBA":
+        alpha = np.asarray(picture.image.getchannel("A"))
+        if (alpha > 127).mean() < MOST_INK and cv2.mean(grey, (alpha > 127).view(np.uint8))[0] > 200:
+            return ~alpha  # light lines on nothing
+        grey = np.asarray(picture.on_white().convert("L"))
+    step = math.ceil(max(grey.shape) / SIDE)
+    sample = np.ascontiguousarray(grey[::step, ::step])
+    contrast = sample.astype(int) - cv2.medianBlur(sample, max(sample.shape) // 32 * 2 + 3)
+    return ~grey if (contrast > FAINTEST_INK).sum() > 3 * (contrast < -FAINTEST_INK).sum() else grey
+
+
+def _without_dust(ink: np.ndarray) -> np.ndarray:
+    """Removes the specks that the pen could not have made, and on a dusty page all that are no larger than its dust."""
+    _, found, statistics, centres = cv2.connectedComponentsWithStats(ink.view(np.uint8))
+    boxes, areas, centres = statistics[1:, :4], statistics[1:, cv2.CC_STAT_AREA], centres[1:]
+    labels, extents = np.asarray(found, np.int32), boxes[:, 2:].max(1)
+    long_lines = np.insert(extents >= 0.25 * extents.max(), 0, False)[labels].view(np.uint8)
+    outlines, _ = cv2.findContours(long_lines, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    width = 2 * long_lines.sum() / max(2, sum(cv2.arcLength(outline, True) for outline in outlines))
+    is_speck = extents <= LARGEST_SPECK * width + 1
+    if is_speck.sum() > MAX_STROKES and areas[is_speck].sum() > areas[~is_speck].sum():
+        raise ValueError(f"it has over {MAX_STROKES:,} specks, too many for a drawing")
+    if is_speck.all():
+        return ink
+    low, high = boxes[~is_speck, :2].min(0), (boxes[~is_speck, :2] + boxes[~is_speck, 2:]).max(0)
+    margin = 0.03 * (high - low).max()
+    sides = np.hstack([centres < low - margin, centres > high + margin]) & is_speck[:, None]
+    is_stray = sides.any(1)
+    is_dust = is_speck & (areas < np.where(is_stray, SMALLEST_STRAY_DOT, SMALLEST_DOT) * width**2)
+    if is_stray.sum() >= FEWEST_STRAYS and sides.any(0).sum() >= 3:
+        is_dust |= is_speck & (areas <= 2 * np.quantile(areas[is_stray], 0.9))
+    return np.asarray(np.insert(~is_dust, 0, False)[labels])
 
 
 def _ink(grey: Pixels) -> np.ndarray:
@@ -49,9 +92,9 @@ def _ink(grey: Pixels) -> np.ndarray:
     threshold, _ = cv2.threshold(darkness[sheet], 0, 255, cv2.THRESH_OTSU)
     ink = sheet & (darkness > max(FAINTEST_INK, 0.7 * threshold))  # below Otsu's, which breaks thin lines
     if not ink.any():
-        raise ValueError("no dark lines were found in it")
+        raise ValueError("no lines were found in it")
     if ink[sheet].mean() > MOST_INK or steps[sheet].sum() > MOST_STEPS * ink.sum():
-        raise ValueError("not a drawing of dark lines on paper")
+        raise ValueError("not a drawing of lines on plain paper")
     return np.asarray(ink)
 
 
@@ -72,7 +115,10 @@ def centre_lines(ink: np.ndarray) -> list[Floats]:
     from skimage.morphology import skeletonize
 
     skeleton = skeletonize(ink).astype(np.uint8)  # type: ignore[no-untyped-call]
-    return _strokes(skeleton, line_width=ink.sum() / skeleton.sum())
+    strokes = _strokes(skeleton, line_width=ink.sum() / skeleton.sum()) if ink.any() else []
+    if len(strokes) > MAX_STROKES:
+        raise ValueError(f"it has over {MAX_STROKES:,} strokes, too many for a drawing")
+    return strokes
 
 
 def _strokes(skeleton: Pixels, line_width: float) -> list[Floats]:
@@ -83,8 +129,15 @@ def _strokes(skeleton: Pixels, line_width: float) -> list[Floats]:
     _, junctions, _, centres = cv2.connectedComponentsWithStats(cv2.dilate(skeleton & (neighbours > 2), disc))
     pieces = list(followed(skeleton & (junctions == 0)))
     if len(pieces) > MAX_PIECES:
-        raise ValueError(f"it has over {MAX_PIECES} pieces of line, too many for a drawing")
+        raise ValueError(f"it has over {MAX_PIECES:,} pieces of line, too many for a drawing")
     touched, ends_at = cv2.dilate(junctions.astype(np.float32), np.ones((3, 3), np.uint8)), dict[int, list[End]]()
+
+    def is_a_bump(piece: Floats) -> bool:
+        """Whether it is one pixel beside one junction, as a rough edge leaves."""
+        x, y = piece[0].astype(int)
+        return len(piece) == 1 and len(set(junctions[max(0, y - 1) : y + 2, max(0, x - 1) : x + 2].flat) - {0}) == 1
+
+    pieces = [piece for piece in pieces if not is_a_bump(piece)]
     for index, piece in enumerate(pieces):
         for side in (0, -1):
             ends_at.setdefault(int(touched[int(piece[side, 1]), int(piece[side, 0])]), []).append((index, side))
