@@ -1,11 +1,15 @@
 """Opens an image however it was saved: upright, in 8-bit RGB, with its alpha, and no larger than is needed."""
 
+import ctypes
 import io
+import logging
 import math
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +20,24 @@ from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.raster import Pixels
 
 pillow_heif.register_heif_opener()
+# An image is read, or refused with its name. What Pillow and libtiff would print beside that names no file.
+warnings.filterwarnings("ignore", module=r"PIL\.|pillow_heif", append=True)  # the user's own filters come first
+logging.getLogger("PIL").addHandler(logging.NullHandler())
+with suppress(OSError, AttributeError):
+    ctypes.CDLL(import_module("PIL._imaging").__file__).TIFFSetErrorHandler(None)
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".heic", ".heif", ".avif")
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "HEIF", "AVIF", "GIF")  # for some others Pillow would start a program
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".jfi", ".pjpeg", ".pjp", ".mpo", ".png", ".apng", ".webp", ".gif"),
+    *(".tif", ".tiff", ".bmp", ".dib", ".heic", ".heif", ".hif", ".avif", ".pbm", ".pgm", ".ppm", ".pnm", ".jp2"),
+)
+# For some others Pillow would start a program.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "HEIF", "AVIF", "GIF", "PPM", "JPEG2000")
+_JPEG_END = b"\xff\xd9"
+_JPEG_FILLER = b"".join(b"\x55\xaa" * 32 + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8))
+# Pillow and its plug-ins report damage in all these ways.
+_DAMAGE = (OSError, ValueError, SyntaxError, TypeError, EOFError, RuntimeError, IndexError, struct.error)
 MAX_PIXELS, MAX_BYTES = 80_000_000, 2**30
+_TOO_LARGE = f"it has over {MAX_PIXELS // 10**6} megapixels"
 _UPRIGHT = dict(  # by EXIF orientation
     enumerate(
         ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"), 2
@@ -37,6 +55,8 @@ class Picture:
     """How many of the original's pixels lie along one of these."""
     size: tuple[int, int]
     """Of the upright original."""
+    orientation: int = 1
+    """The EXIF orientation by which it was turned upright."""
 
     def on_white(self) -> Image.Image:
         if self.image.mode == "RGB":
@@ -48,57 +68,92 @@ class Picture:
 def opened(source: PhotoSource, longest: int, unnamed: str = "the image") -> Iterator[Picture]:
     """No side is over `longest`. A ValueError inside the block is blamed on the file."""
     name = str(source) if isinstance(source, str | Path) else unnamed
-    # Pillow and its plug-ins report damage in all these ways.
-    with storage.blame(name, ValueError, SyntaxError, TypeError, EOFError, RuntimeError, struct.error):
-        yield _decoded(source, longest)
+    content = storage.read(name, MAX_BYTES) if isinstance(source, str | Path) else source
+    with storage.blame(name, *_DAMAGE):
+        yield _decoded(content, longest)
 
 
-def _decoded(source: PhotoSource, longest: int) -> Picture:
-    image = _open(source)
-    width, height = image.size
-    if image is not source and image.format in (
-        "JPEG",
-        "MPO",
-    ):  # decoded several times faster at a half, a quarter or an eighth
-        image.draft(None, tuple(max(1, side // math.ceil(max(width, height) / longest)) for side in image.size))  # type: ignore[arg-type]
+def turned(image: Image.Image, orientation: int, *, back: bool = False) -> Image.Image:
+    """Turns an image as an EXIF orientation says, or back."""
+    orientation = {6: 8, 8: 6}.get(orientation, orientation) if back else orientation
+    return image.transpose(Image.Transpose[_UPRIGHT[orientation]]) if orientation in _UPRIGHT else image
+
+
+def _decoded(source: bytes | Image.Image | Pixels, longest: int) -> Picture:
+    if isinstance(source, bytes):
+        image, (width, height) = _from_file(source, longest)
+    else:
+        image = source if isinstance(source, Image.Image) else Image.fromarray(source)
+        width, height = _checked_size(image)
+        image.load()
     drafted = round(max(width, height) / max(image.size))
-    image.load()
-    profile, turn, image = image.info.get("icc_profile"), _turn(image), _reducible(image)
+    profile, orientation, image = image.info.get("icc_profile"), _orientation(image), _reducible(image)
     reduced = math.ceil(max(image.size) / longest)
-    image = image.reduce(reduced)
-    if turn:
-        image = image.transpose(Image.Transpose[_UPRIGHT[turn]])
-        width, height = (height, width) if turn >= 5 else (width, height)
+    image, size = turned(image.reduce(reduced), orientation), (height, width) if orientation >= 5 else (width, height)
     if image.mode == "CMYK" and profile:
         image = _by_its_profile(image, profile)
-    return Picture(image if image.mode in ("RGB", "RGBA") else image.convert("RGB"), drafted * reduced, (width, height))
+    return Picture(
+        image if image.mode in ("RGB", "RGBA") else image.convert("RGB"), drafted * reduced, size, orientation
+    )
 
 
-def _open(source: PhotoSource) -> Image.Image:
-    too_large = ValueError(f"it has over {MAX_PIXELS // 10**6} megapixels")
-    if isinstance(source, Image.Image | np.ndarray):
-        image = source if isinstance(source, Image.Image) else Image.fromarray(source)
-    else:
-        content = source if isinstance(source, bytes) else storage.read(str(source), MAX_BYTES)
-        try:
-            image = Image.open(io.BytesIO(content), formats=FORMATS)
-        except UnidentifiedImageError:
-            raise ValueError("not an image in a known format") from None
-        except Image.DecompressionBombError:
-            raise too_large from None
+def _from_file(content: bytes, longest: int) -> tuple[Image.Image, tuple[int, int]]:
+    """The decoded image and its stored size. A JPEG may lack its end marker, if it lacks no data."""
+    try:
+        return _loaded(content, longest)
+    except _DamageError:
+        if not content.startswith(b"\xff\xd8") or content.endswith(_JPEG_END):
+            raise
+        # If data is missing, the decoder takes the filler for it, and the two pictures differ.
+        ended, filled = (
+            _loaded(content.removesuffix(b"\xff") + end + _JPEG_END, longest) for end in (b"", _JPEG_FILLER)
+        )
+        if ended[0].tobytes() != filled[0].tobytes():
+            raise
+        return ended
+
+
+class _DamageError(ValueError):
+    """In place of the decoders' own messages, such as "decoder error -2"."""
+
+    def __init__(self) -> None:
+        super().__init__("the image is damaged or truncated")
+
+
+def _loaded(content: bytes, longest: int) -> tuple[Image.Image, tuple[int, int]]:
+    try:
+        image = Image.open(io.BytesIO(content), formats=FORMATS)
+    except UnidentifiedImageError:
+        raise ValueError("not an image in a known format") from None
+    except Image.DecompressionBombError:
+        raise ValueError(_TOO_LARGE) from None
+    except _DAMAGE as error:
+        raise _DamageError from error
+    size = _checked_size(image)
+    if image.format in ("JPEG", "MPO"):  # decoded several times faster at a half, a quarter or an eighth
+        shrink = math.ceil(max(size) / longest)
+        image.draft(None, (max(1, size[0] // shrink), max(1, size[1] // shrink)))
+    try:
+        image.load()
+    except _DAMAGE as error:
+        raise _DamageError from error
+    return image, size
+
+
+def _checked_size(image: Image.Image) -> tuple[int, int]:
     if image.width * image.height > MAX_PIXELS:
-        raise too_large
+        raise ValueError(_TOO_LARGE)
     if not image.width * image.height:
         raise ValueError("it has no pixels")
-    return image
+    return image.size
 
 
-def _turn(image: Image.Image) -> int | None:
-    """`ImageOps.exif_transpose` would write all the other tags anew, and fails on the odd ones that cameras leave."""
+def _orientation(image: Image.Image) -> int:
+    """Reads the EXIF orientation. `ImageOps.exif_transpose` fails on the odd tags that cameras leave."""
     with suppress(SyntaxError, ValueError, TypeError, struct.error):
         if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _UPRIGHT:
             return int(orientation)
-    return None
+    return 1
 
 
 def _reducible(image: Image.Image) -> Image.Image:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from photo2strokes.data_shards import patience
+from photo2strokes.data_shards import patience, raster
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.stream import Share, TrainingStream
 from photo2strokes.model import loop
@@ -99,6 +99,19 @@ def command(*arguments):
     patience.given_up.clear()  # a real command's process would have ended
     facts = json.loads(out.getvalue()) if "--json" in arguments and out.getvalue() else None
     return SimpleNamespace(status=stopped.value.code, out=out.getvalue(), err=err.getvalue(), facts=facts)
+
+
+def unmarked(svg_file):
+    """The text of an SVG that a command wrote, without the comment that marks it as ours."""
+    text, mark, _ = Path(svg_file).read_text().rpartition("<!-- photo2strokes:")
+    assert mark
+    return text
+
+
+def ink_distance(one, other):
+    """The mean distance between two drawings' ink, in pixels, when each is fitted into 128."""
+    ours, theirs = (raster.ink(sketch.fitted(0.07).strokes, 128, 0.008) > 60 for sketch in (one, other))
+    return (raster.distance_to(ours)[theirs].mean() + raster.distance_to(theirs)[ours].mean()) / 2
 
 
 def given_to(*arguments):

@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from photo2strokes.data_shards import clutter, ground
+from photo2strokes.data_shards import clutter, ground, masks
+from photo2strokes.data_shards.bars import inside_bars
 from photo2strokes.data_shards.images import PhotoSource, opened
 from photo2strokes.data_shards.photo import SEARCH_SIDE, evident_cover
 from photo2strokes.data_shards.raster import Pixels
@@ -35,8 +36,10 @@ class MaskFinder:
     def __call__(self, photo: PhotoSource) -> Pixels:
         """255 on the object, in the shape of the upright photo, with no side over 1,024."""
         with opened(photo, SEARCH_SIDE) as picture:
-            if (cover := evident_cover(picture)) is None:
-                cover = self._among_clutter(picture.on_white())
+            if (cover := masks.alpha_of(picture)) is None:
+                inside = inside_bars(pixels := np.asarray(picture.on_white()))
+                cover, evident = np.zeros(pixels.shape[:2], np.uint8), evident_cover(pixels[inside])
+                cover[inside] = self._among_clutter(Image.fromarray(pixels[inside])) if evident is None else evident
             if not cover.any():
                 raise ValueError("no object was found in it")
         return cover

@@ -1,0 +1,65 @@
+"""Finds the plain bars that videos, screenshots and padding leave at the sides of a photo."""
+
+import numpy as np
+
+from photo2strokes.data_shards import ground
+from photo2strokes.data_shards.ground import GROUND_TOLERANCE
+from photo2strokes.data_shards.raster import Pixels
+
+BLACK = 32  # of 255
+BLUR = 2  # pixels at a bar's edge, which resizing and compression mix with the picture
+WIDEST_BAR = 0.45  # of the photo, for a bar that has no twin
+STRAIGHT_EDGE, STRAIGHT_BLACK_EDGE = 0.98, 0.6  # of a bar's length, along which the picture must differ from it
+
+
+def inside_bars(pixels: Pixels) -> tuple[slice, slice]:
+    """The rows and the columns of the picture itself."""
+    whole = rows, columns = slice(0, pixels.shape[0]), slice(0, pixels.shape[1])
+    # The corners and the middles of the sides.
+    around = np.delete(pixels[[0, rows.stop // 2, -1]][:, [0, columns.stop // 2, -1]].reshape(9, 3), 4, 0)
+    is_framed = around.max() < BLACK  # or else black is the ground, which is decided last
+    if min(pixels.shape[:2]) < 32 or (np.ptp(around, axis=0).max() <= GROUND_TOLERANCE and not is_framed):
+        return whole
+    if is_framed := is_framed and _flat_rows(pixels) and (left := _flat_rows(pixels.swapaxes(0, 1))):
+        columns = slice(left, max(left, pixels.shape[1] - _flat_rows(pixels.swapaxes(0, 1)[::-1])))
+    rows = _between_bars(pixels[:, columns]) if columns.stop - columns.start > 4 * BLUR else rows
+    columns = _between_bars(pixels[rows].swapaxes(0, 1))
+    if (rows, columns) == whole or not ground.foreground(inside := pixels[rows, columns]).any():
+        return whole  # a plain box is the object
+    return whole if is_framed and not (ground.is_white(inside) or ground.evened(inside)) else (rows, columns)
+
+
+def _between_bars(pixels: Pixels) -> slice:
+    """The rows between the bars above and below. Only a black bar counts without its twin."""
+    (top, above), (bottom, below) = _bar(pixels), _bar(pixels[::-1])
+    if not (top and bottom and abs(above - below).max() <= GROUND_TOLERANCE):
+        top, bottom = (
+            n * (c.max() < BLACK and n < WIDEST_BAR * len(pixels)) for n, c in ((top, above), (bottom, below))
+        )
+    return slice(top, len(pixels) - bottom) if len(pixels) - top - bottom > 4 * BLUR else slice(0, len(pixels))
+
+
+def _bar(pixels: Pixels) -> tuple[int, np.ndarray]:
+    """The height of the bar at the top, which may be 0, and its colour."""
+    colour, height = np.median(pixels[0], axis=0), _flat_rows(pixels)
+    if not 0 < height < len(pixels) - 8 - 2 * BLUR:
+        return 0, colour
+    # JPEG's ringing can end the flat rows a block early.
+    differs = abs(pixels[height : height + 8 + BLUR] - colour).max(2) > GROUND_TOLERANCE
+    end = max(1, differs.shape[1] // 20)
+    reaches_both_sides = (differs[:, :end].mean(1) > 0.5) & (differs[:, -end:].mean(1) > 0.5)
+    is_edge = reaches_both_sides & (differs.mean(1) >= (STRAIGHT_BLACK_EDGE if colour.max() < BLACK else STRAIGHT_EDGE))
+    if not is_edge.any():
+        return 0, colour
+    edge = height + int(is_edge.argmax())
+    step = abs(pixels[edge + BLUR] - colour).max(1)
+    return (edge + BLUR, colour) if np.median(step) > 1.5 * GROUND_TOLERANCE else (0, colour)  # or it is a gradient
+
+
+def _flat_rows(pixels: Pixels) -> int:
+    """How many rows at the top have one colour."""
+    colour = np.median(pixels[0], axis=0)
+    if ground.foreground(np.ascontiguousarray(pixels[:1]), colour).any():
+        return 0
+    is_flat = ~ground.foreground(np.ascontiguousarray(pixels[:, :: max(1, pixels.shape[1] // 64)]), colour).any(1)
+    return len(pixels) if is_flat.all() else int(is_flat.argmin())
