@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from photo2strokes.data_shards import samples, shards, storage
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.errors import CutOffError, InputError
 from photo2strokes.data_shards.manifest import FORMAT, KINDS, SPLITS, Kind, Manifest, Shard
 from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.photo_files import PhotoFile
@@ -78,7 +78,7 @@ def pack(
 ) -> tuple[Manifest, PackReport]:
     """The manifest is written last: until then `out` holds the set that it held before, or none."""
     old_shards: tuple[Shard, ...] = ()
-    if storage.exists(storage.join(out, FORMAT.file)):
+    if replaces := storage.exists(storage.join(out, FORMAT.file)):
         if not overwrite:
             raise InputError(f"{out} already holds a {FORMAT.file}; pass --overwrite to replace that set")
         try:
@@ -90,7 +90,9 @@ def pack(
         storage.blame(f"{scratch}, where samples wait (TMPDIR names another place)", sqlite3.OperationalError),
         closing(sqlite3.connect(f"{scratch}/spool")) as database,
     ):
-        spool = _Spool(database, preprocessing, held_out, spread)
+        spool = _Spool(database, preprocessing, held_out, spread, out if replaces else None)
+        for folder in source.inputs.unreadable:
+            spool.report.skipped.append(spool.failure(folder))
         spool.add_photos(source.photos)
         spool.add_sketches(source)
         manifest = Manifest(out, preprocessing, tuple(spool.write_shards(out, shard_records)))
@@ -104,40 +106,59 @@ class _Spool:
     """Records wait on disk to be written in the order of their hashes, which shuffles them in flat memory."""
 
     def __init__(
-        self, database: sqlite3.Connection, preprocessing: Preprocessing, held_out: HeldOut, spread: Spread
+        self,
+        database: sqlite3.Connection,
+        preprocessing: Preprocessing,
+        held_out: HeldOut,
+        spread: Spread,
+        replaced_set: str | None,
     ) -> None:
         self.database, self.preprocessing, self.held_out, self.spread = database, preprocessing, held_out, spread
-        self.report = PackReport()
+        self.report, self.replaced_set = PackReport(), replaced_set
         database.execute("PRAGMA page_size = 32768")  # a photo then takes two pages, not a dozen
         database.execute("CREATE TABLE records (kind, key, split, record, PRIMARY KEY (kind, key))")
         database.execute("CREATE INDEX by_split ON records (split, kind, key)")  # or each count would read every photo
         database.execute("CREATE TABLE photo_keys (name PRIMARY KEY, key)")
 
+    def failure(self, error: InputError) -> str:
+        """The message for an input that is left out. One that held an unknown number never lets a set be replaced."""
+        if self.replaced_set and isinstance(error, CutOffError):
+            raise InputError(f"{error}. It is not known how much is missing, so {self.replaced_set} is not replaced")
+        return str(error)
+
     def add_photos(self, files: Sequence[PhotoFile]) -> None:
-        records = self._made_by(samples.photo_samples, files, PHOTOS_A_CHUNK)
+        records, failures = self._made_by(samples.photo_samples, files, PHOTOS_A_CHUNK), []
         for file, record in zip(tqdm(files, "photos", leave=False, disable=None), records, strict=True):
             if isinstance(record, InputError):
-                self.report.skipped.append(str(record))
+                failures.append(self.failure(record))
                 continue
             self.database.execute("INSERT INTO photo_keys VALUES (?, ?)", (os.fsencode(file.name), record["__key__"]))
             self._add("photos", self.held_out.split_of(record["__key__"], file.split), record)
-        self._check_failures("photos", self.report.skipped, len(files))
+        self._check_failures("photos", failures, len(files))
+        self.report.skipped += failures
         if files:
             self._top_up_validation("photos")
 
     def add_sketches(self, source: Source) -> None:
-        failures, broken_files, total, unseen = [], list[str](), 0, set(source.pairs)
+        failures, broken_files, total, paired = [], list[str](), 0, dict[str, tuple[str, str]]()
         made = self._made_by(samples.sketch_samples, source.sketches, SKETCHES_A_CHUNK)
         for item in tqdm(made, "sketches", leave=False, disable=None):
             total += 1
             if isinstance(item, InputError):
-                failures.append(str(item))
+                failures.append(self.failure(item))
                 broken_files += [str(item)] if isinstance(item, BrokenFileError) else []
                 continue
-            unseen.discard(name := storage.composed(item.name))
+            if (name := storage.composed(item.name)) in source.pairs:
+                key, url = paired.setdefault(name, (item.record["__key__"], item.url))
+                if key != item.record["__key__"]:
+                    raise InputError(
+                        f"{source.pairs_url}: {name!r} names two different sketches, in {url} and in {item.url}, "
+                        "so it is not known which of them shows the photo; give each a name of its own"
+                    )
             photo = source.pairs.get(name, item.photo)
             if not self._add_sketch(item, photo):
                 failures.append(f"sketch {item.name}: its photo {photo} was skipped")
+        unseen = source.pairs.keys() - paired.keys()
         failures += [f"{source.pairs_url}: no sketch has the key_id {name!r}" for name in sorted(unseen)]
         total += len(unseen)
         self._check_failures("sketches", failures, total)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from photo2strokes.data_shards import storage
 from photo2strokes.data_shards.images import PHOTO_SUFFIXES
+from photo2strokes.data_shards.input_files import InputFiles
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,12 +18,12 @@ class PhotoFile:
     mask: str | None = None
 
 
-def find_photos(urls: Iterable[str], masks: str | None = None) -> list[PhotoFile]:
+def find_photos(inputs: InputFiles, urls: Iterable[str], masks: str | None = None) -> list[PhotoFile]:
     """`masks` is one file for all, or a folder in which that of a.jpg is a.jpg.png, or a with any suffix."""
-    found = [item for url in urls for item in storage.find(url, PHOTO_SUFFIXES).items()]
+    found = [item for url in urls for item in inputs.find(url, PHOTO_SUFFIXES).items()]
     if masks is None:
         return [PhotoFile(*item) for item in found]
-    named, is_folder = storage.find(masks, PHOTO_SUFFIXES), storage.is_folder(masks)
+    named, is_folder = inputs.find(masks, PHOTO_SUFFIXES), storage.is_folder(masks)
     by_stem, are_masks = {_stem(name): url for name, url in named.items()}, set(map(storage.absolute, named.values()))
 
     def mask_of(name: str) -> str:

@@ -31,6 +31,7 @@ class Simplifying:
 @dataclass(frozen=True)
 class SketchSample:
     name: str
+    url: str
     photo: str | None
     record: Record
     simplifying: Simplifying
@@ -64,4 +65,4 @@ def _sketch_sample(preprocessing: Preprocessing, entry: SketchEntry) -> SketchSa
     if coarsened := kept.point_count > preprocessing.max_points:
         kept = item.sketch.prepared(preprocessing)
     cost = Simplifying(fitted.point_count, kept.point_count, fitted.ink_length, kept.ink_length, int(coarsened))
-    return SketchSample(item.name, item.photo, shards.sketch_record(kept), cost)
+    return SketchSample(item.name, item.url, item.photo, shards.sketch_record(kept), cost)

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from photo2strokes.data_shards import storage, svg_writer
+from photo2strokes.data_shards import provenance, svg_writer
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import stroke_length
 from photo2strokes.data_shards.writers import DrawingFormat
@@ -113,12 +113,16 @@ class Sketch:
         """`animated` draws itself in a browser. With a `page`, such as "a4" or "300x200", it is for a plotter."""
         return svg_writer.svg(self.strokes, self.size, animated=animated, page=page)
 
-    def save(self, path: str | Path, *, animated: bool = False, page: str | None = None) -> None:
-        """Writes the format that the extension names: .svg, .png, .gif, .ndjson or .npz."""
-        content = DrawingFormat.of(str(path), animated=animated, page=page).one(
-            self.strokes, self.size, Path(path).stem
-        )
-        storage.write(str(path), content)
+    def save(
+        self, path: str | Path, *, animated: bool = False, page: str | None = None, overwrite: bool = False
+    ) -> None:
+        """Writes the format that the extension names: .svg, .png, .gif, .ndjson or .npz.
+
+        It replaces a file that photo2strokes wrote and nobody has changed. Any other needs `overwrite`.
+        """
+        drawing_format = DrawingFormat.of(str(path), animated=animated, page=page)
+        with provenance.Output(str(path), overwrite=overwrite).writing() as file:
+            drawing_format.write_one(file, self.strokes, self.size, Path(path).stem)
 
     def _repr_svg_(self) -> str:
         """For notebooks, whose page may be dark."""

@@ -4,12 +4,13 @@ import csv
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import chain, starmap
 
 from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.errors import CutOffError, InputError
 from photo2strokes.data_shards.images import PHOTO_SUFFIXES
+from photo2strokes.data_shards.input_files import InputFiles
 from photo2strokes.data_shards.photo_files import PhotoFile, find_photos
 from photo2strokes.data_shards.readers import ndjson, qmul, sketch_rnn
 from photo2strokes.data_shards.readers.entries import MAX_TEXT_BYTES, NamedSketch, SketchEntry
@@ -20,10 +21,13 @@ from photo2strokes.data_shards.storage import composed
 _READERS_OF_MANY: dict[str, Callable[[str, str], Iterator[SketchEntry]]] = {
     ".ndjson": ndjson.entries,
     ".ndjson.gz": ndjson.entries,
+    ".jsonl": ndjson.entries,
+    ".jsonl.gz": ndjson.entries,
     ".npz": sketch_rnn.entries,
     "_coordinate": qmul.entries,
 }
-SKETCH_SUFFIXES = (*_READERS_OF_MANY, ".svg", *PHOTO_SUFFIXES)
+SVG_SUFFIXES = (".svg", ".svgz")
+SKETCH_SUFFIXES = (*_READERS_OF_MANY, *SVG_SUFFIXES, *PHOTO_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -34,43 +38,56 @@ class Source:
     """Sketch name, `composed` → photo name."""
     pairs_url: str = ""
     sketch_files: int = 1
+    inputs: InputFiles = field(default_factory=InputFiles)
 
 
-class BrokenFileError(InputError):
-    """A file of many sketches could not be read to its end, so it is not known how many were lost."""
+class BrokenFileError(CutOffError):
+    """A collection that is empty, cannot be opened, or breaks off while it is unpacked."""
 
 
 def from_files(
     photos: str | None, sketches: Sequence[str], pairs: str | None = None, masks: str | None = None
 ) -> Source:
-    photo_files = find_photos([photos], masks) if photos else []
-    files = _sketch_files(sketches, storage.absolute(photos) if photos else None)
-    links = _read_pairs(pairs, photo_files) if pairs else {}
-    return Source(photo_files, chain.from_iterable(starmap(_entries_of, files)), links, pairs or "", len(files))
+    inputs = InputFiles()
+    photo_files = find_photos(inputs, [photos], masks) if photos else []
+    files = find_sketches(inputs, sketches)
+    links = _read_pairs(inputs.find(pairs, (".csv",)).popitem()[1], photo_files) if pairs else {}
+    return Source(photo_files, entries_of(files), links, pairs or "", len(files), inputs)
 
 
 def read_sketches(urls: Sequence[str]) -> Iterator[NamedSketch | InputError]:
-    return map(read_entry, from_files(None, urls).sketches)
+    source = from_files(None, urls)
+    return chain(source.inputs.unreadable, map(read_entry, source.sketches))
+
+
+def entries_of(files: Iterable[tuple[str, str]]) -> Iterator[SketchEntry]:
+    """The sketches in files, each given by its name and URL."""
+    return chain.from_iterable(starmap(_entries_of, files))
 
 
 def read_entry(entry: SketchEntry) -> NamedSketch | InputError:
     return entry() if callable(entry) else entry
 
 
-def _sketch_files(urls: Sequence[str], photo_folder: str | None) -> list[tuple[str, str]]:
-    files = [item for url in urls for item in storage.find(url, SKETCH_SUFFIXES).items()]
+def find_sketches(inputs: InputFiles, urls: Sequence[str]) -> list[tuple[str, str]]:
+    """Each sketch file's name and URL. An image that `inputs` holds already is a photo or a mask, and no scan."""
+    earlier = frozenset(inputs.urls)
+    resolved = cache(lambda: set(map(storage.absolute, earlier)))
+    files = [item for url in urls for item in inputs.find(url, SKETCH_SUFFIXES).items()]
     for _, url in files:
         if not url.lower().endswith(SKETCH_SUFFIXES):
             raise InputError(f"{url}: sketches are read from {', '.join(SKETCH_SUFFIXES)} files")
-    svgs = {posixpath.splitext(url)[0] for _, url in files if url.lower().endswith(".svg")}
-
-    def is_no_scan(image: str) -> bool:
-        """It is an SVG's preview, or one of the photos."""
-        folder, name = posixpath.split(image)
-        is_photo = photo_folder and f"{storage.absolute(folder)}/{name}/".startswith(f"{photo_folder}/")
-        return bool(is_photo) or posixpath.splitext(image)[0] in svgs
-
-    return [(name, url) for name, url in files if not (url.lower().endswith(PHOTO_SUFFIXES) and is_no_scan(url))]
+    svgs = {posixpath.splitext(url)[0] for _, url in files if url.lower().endswith(SVG_SUFFIXES)}
+    sketches = []
+    for name, url in files:
+        is_image = url.lower().endswith(PHOTO_SUFFIXES)
+        if is_image and storage.absolute(url) in resolved():
+            continue
+        if is_image and posixpath.splitext(url)[0] in svgs:
+            inputs.pass_over(url, "a preview of the SVG beside it")
+        else:
+            sketches.append((name, url))
+    return sketches
 
 
 def _entries_of(name: str, url: str) -> Iterator[SketchEntry]:
@@ -92,16 +109,17 @@ def _entries_of(name: str, url: str) -> Iterator[SketchEntry]:
 def _read_one(name: str, url: str) -> NamedSketch | InputError:
     try:
         with storage.blame(url, ValueError):
-            sketch = parse_svg(storage.read(url, MAX_TEXT_BYTES)) if url.lower().endswith(".svg") else read_scan(url)
+            is_svg = url.lower().endswith(SVG_SUFFIXES)
+            sketch = parse_svg(storage.read(url, MAX_TEXT_BYTES)) if is_svg else read_scan(url)
     except InputError as error:
         return error
-    return NamedSketch(posixpath.splitext(name)[0], sketch, is_file=True)
+    return NamedSketch(posixpath.splitext(name)[0], sketch, is_file=True, url=url)
 
 
 def _read_pairs(url: str, photos: Sequence[PhotoFile]) -> dict[str, str]:
     names = {composed(photo.name): photo.name for photo in photos}
-    with storage.blame(url, UnicodeError, csv.Error):
-        lines = composed(storage.read(url).decode("utf-8-sig")).splitlines()
+    with storage.blame(url, csv.Error):
+        lines = composed(storage.read_text(url)).splitlines()
         table = csv.reader(
             lines, delimiter=csv.Sniffer().sniff("\n".join(lines).lstrip().partition("\n")[0], ",;\t").delimiter
         )
@@ -122,12 +140,16 @@ def _read_pairs(url: str, photos: Sequence[PhotoFile]) -> dict[str, str]:
 
 def from_qmul(folder: str) -> Source:
     """ChairV2 or ShoeV2 as distributed: `photo/`, and one pickled `*_Coordinate` table."""
-    tables = storage.find(folder, ("_coordinate",))
+    inputs = InputFiles()
+    tables = inputs.find(folder, ("_coordinate",))
     if len(tables) > 1:
         raise InputError(f"{folder}: holds several sets ({', '.join(tables)}); name the folder of one")
     (url,) = tables.values()
     photo_folder = storage.join(posixpath.dirname(url), "photo")
-    files = {posixpath.splitext(n)[0]: u for n, u in storage.find(photo_folder, PHOTO_SUFFIXES).items()}
+    files: dict[str, str] = {}
+    for name, file in inputs.find(photo_folder, PHOTO_SUFFIXES).items():
+        if (first := files.setdefault(posixpath.splitext(name)[0], file)) != file:
+            raise InputError(f"{first} and {file} have one name, so it is not known which of them was sketched")
     splits: dict[str, str] = {}
     sketches: list[NamedSketch | InputError] = []
     for entry in qmul.entries("", url):
@@ -136,8 +158,9 @@ def from_qmul(folder: str) -> Source:
             continue
         split, _, name = entry.name.partition("/")
         if split in ("train", "test") and (photo := name.rpartition("_")[0]) in files:
-            sketches.append(NamedSketch(name, entry.sketch, photo))
+            sketches.append(NamedSketch(name, entry.sketch, photo, url=url))
             splits[photo] = split
         else:
             sketches.append(InputError(f"{url}, {entry.name}: not train/PHOTO_N or test/PHOTO_N for a file in photo/"))
-    return Source([PhotoFile(name, file, splits.get(name, "train")) for name, file in files.items()], sketches)
+    photos = [PhotoFile(name, file, splits.get(name, "train")) for name, file in files.items()]
+    return Source(photos, sketches, inputs=inputs)

@@ -3,34 +3,51 @@
 A store that has answered once is waited for when it goes away. One that never has is a mistake in the settings.
 """
 
+import json
 import os
 import posixpath
+import re
+import shutil
 import tempfile
 import unicodedata
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
+from urllib.parse import unquote
 
-from fsspec import AbstractFileSystem, url_to_fs
+import fsspec
+from fsspec import AbstractFileSystem
 
 from photo2strokes.data_shards import patience
 from photo2strokes.data_shards.errors import InputError, OutageError
 
 T = TypeVar("T")
 
+_PROTOCOL = re.compile(r"((?:\w+::)*[a-zA-Z][\w+.-]*)://")
+_CHAIN = re.compile(r"\w+::|(zip|tar)://|.*::\w+://")  # fsspec's chained URLs; any other "::" is part of a name
 _answered: set[str] = set()
 
 
 def absolute(url: str | Path) -> str:
     """A URL that means the same in any working directory."""
-    url = str(url).removeprefix("file://")
-    return url.rstrip("/") if "://" in url else str(Path(url).expanduser().resolve())
+    url = str(url)
+    return url.rstrip("/") if is_remote(url) else os.path.realpath(local_path(url))
+
+
+def local_path(url: str) -> str:
+    """The absolute path that a path or a file:// URL names. Only in a URL is %20 a space."""
+    if scheme := _PROTOCOL.match(url):
+        url = unquote(url[scheme.end() :], errors="surrogateescape")
+    with suppress(RuntimeError):  # a name that begins with ~ and is no user's
+        url = str(Path(url).expanduser())
+    return str(Path(url).absolute())
 
 
 def join(url: str, *names: str) -> str:
-    return posixpath.join(url, *names)
+    """Appends names as they are, so a file:// URL, in which they would need escaping, becomes a path."""
+    return posixpath.join(local_path(url) if _PROTOCOL.match(url) and not is_remote(url) else url, *names)
 
 
 def composed(name: str) -> str:
@@ -57,6 +74,9 @@ def blame(url: str, *faults: type[Exception]) -> Iterator[None]:
         raise
     except FileNotFoundError:
         raise InputError(f"{url}: no such file or folder") from None
+    except MemoryError as error:
+        error.add_note(url)
+        raise
     except caught as error:
         raise InputError(f"{url}: {getattr(error, 'strerror', None) or error}") from error
 
@@ -82,8 +102,18 @@ def read(url: str, most_bytes: int | None = None) -> bytes:
     return _do(url, whole)
 
 
-def read_start(url: str, count: int) -> bytes:
-    return _do(url, lambda filesystem, path: bytes(filesystem.cat_file(path, start=0, end=count)))
+def read_text(url: str) -> str:
+    """Decodes UTF-8 or UTF-16."""
+    content = read(url)
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{url}, line {line}: not Unicode text; save the file as UTF-8") from error
+
+
+def read_range(url: str, start: int, end: int) -> bytes:
+    return _do(url, lambda filesystem, path: bytes(filesystem.cat_file(path, start=start, end=end)))
 
 
 @contextmanager
@@ -93,7 +123,7 @@ def on_disk(url: str) -> Iterator[str]:
         yield _do(url, lambda _, path: path)
         return
     with tempfile.TemporaryDirectory() as scratch:
-        copy = join(scratch, posixpath.basename(url))
+        copy = join(scratch, "copy")
         _do(url, lambda filesystem, path: filesystem.get_file(path, copy))
         yield copy
 
@@ -103,7 +133,33 @@ def write(url: str, content: bytes) -> None:
     if is_remote(url):
         _do(url, lambda filesystem, path: filesystem.pipe_file(path, content))
     else:
-        _do(url, lambda _, path: _write_aside_and_rename(Path(path), content))
+        with writing(url) as file:
+            file.write(content)
+
+
+@contextmanager
+def writing(url: str) -> Iterator[BinaryIO]:
+    """A temporary file that becomes `url` if the block ends without an error."""
+    if is_remote(url):
+        with blame(f"{url}, on its way through TMPDIR"), tempfile.TemporaryDirectory() as scratch:
+            with Path(scratch, "upload").open("w+b") as file:
+                yield file
+            _do(url, lambda filesystem, path: filesystem.put_file(file.name, path))
+        return
+    target = Path(absolute(url))  # through a link, which so stays one
+    aside = target.with_name(f".{uuid.uuid4().hex}.partial")
+    with blame(url):
+        _make_folder(target.parent)
+        try:
+            with aside.open("w+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+            with suppress(OSError):  # a private file stays private
+                shutil.copymode(target, aside)
+            aside.replace(target)
+        finally:
+            aside.unlink(missing_ok=True)
 
 
 def check_writable(folder: str) -> None:
@@ -127,7 +183,7 @@ def remove_folder(url: str) -> None:
     for name in names_below(url):
         remove(join(url, name))
     if not is_remote(url):
-        _do(url, lambda filesystem, path: filesystem.exists(path) and filesystem.rm(path, recursive=True))
+        _do(url, lambda filesystem, path: shutil.rmtree(path) if filesystem.exists(path) else None)
 
 
 def names_below(url: str) -> list[str]:
@@ -135,28 +191,22 @@ def names_below(url: str) -> list[str]:
     return _do(url, lambda filesystem, path: sorted(posixpath.relpath(name, path) for name in filesystem.find(path)))
 
 
-def find(url: str, suffixes: tuple[str, ...]) -> dict[str, str]:
-    """The file `url`, or the visible files with these suffixes below it: relative name → URL."""
-    if not exists(url):
-        raise InputError(f"{url}: no such file or folder")
-    if not is_folder(url):
-        return {posixpath.basename(url): url}
-    wanted = [name for name in names_below(url) if name.lower().endswith(suffixes) and "/." not in f"/{name}"]
-    if not wanted:
-        raise InputError(f"{url}: the folder holds no {', '.join(suffixes)} file")
-    return {name: join(url, name) for name in wanted}
-
-
 def _protocol(url: str) -> str:
-    return url.partition("://")[0] if "://" in url else "file"
+    return found[1] if (found := _PROTOCOL.match(url)) else "file"
+
+
+def _remote_filesystem(url: str) -> tuple[AbstractFileSystem, str]:
+    plain, colons, rest = (url, "", "") if _CHAIN.match(url) else url.partition("::")
+    filesystem, path = fsspec.url_to_fs(plain + "_" * len(colons), use_listings_cache=False)  # others write there too
+    return filesystem, path.removesuffix("_" * len(colons)) + colons + rest.rstrip("/")
 
 
 def _do(url: str, action: Callable[[AbstractFileSystem, str], T]) -> T:
-    with blame(url, ImportError, ValueError):  # an unknown protocol
-        filesystem, path = url_to_fs(url, use_listings_cache=False)  # other processes write there too
     if not is_remote(url):
         with blame(url):
-            return action(filesystem, path)
+            return action(fsspec.filesystem("file"), local_path(url))
+    with blame(url, ImportError, ValueError):  # an unknown protocol
+        filesystem, path = _remote_filesystem(url)
     with blame(url, Exception):  # each store's client raises its own errors, as for missing credentials
         if _protocol(url) in _answered:
             return patience.outlasting(url, lambda: action(filesystem, path))
@@ -165,17 +215,8 @@ def _do(url: str, action: Callable[[AbstractFileSystem, str], T]) -> T:
     return result
 
 
-def _write_aside_and_rename(target: Path, content: bytes) -> None:
-    if not target.parent.is_dir():
-        if not_a_folder := next((folder for folder in target.parents if folder.is_file()), None):
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        if not_a_folder := next((each for each in (folder, *folder.parents) if each.is_file()), None):
             raise NotADirectoryError(f"{not_a_folder} is a file, not a folder")
-        target.parent.mkdir(parents=True, exist_ok=True)
-    aside = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with aside.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        aside.replace(target)
-    finally:
-        aside.unlink(missing_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)

@@ -18,8 +18,11 @@ class Format:
     file: str
 
     def write(self, folder: str, fields: dict[str, Any]) -> None:
+        storage.write(storage.join(folder, self.file), self.encode(fields))
+
+    def encode(self, fields: dict[str, Any]) -> bytes:
         record = {"format": f"photo2strokes {self.kind}", "version": self.version, **fields}
-        storage.write(storage.join(folder, self.file), json.dumps(record, indent=1).encode() + b"\n")
+        return json.dumps(record, indent=1).encode() + b"\n"
 
     def read(self, folder: str, build: Callable[[dict[str, Any]], T]) -> T:
         url = storage.join(folder, self.file)
@@ -27,7 +30,7 @@ class Format:
             cause = f"it has no {self.file}" if storage.exists(folder) else "no such folder"
             raise InputError(f"{folder} is not a {self.kind}: {cause}")
         try:
-            record = json.loads(storage.read(url).decode("utf-8-sig"))
+            record = json.loads(storage.read_text(url))
             if record["format"] != f"photo2strokes {self.kind}":
                 raise ValueError(f"its format is {record['format']!r}")
             if record["version"] != self.version:

@@ -2,14 +2,20 @@
 
 import io
 import json
-from collections.abc import Iterator, Sequence
+import pickle
+import tempfile
+import zipfile
+from array import array
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import PurePosixPath
+from typing import IO, BinaryIO
 
 import numpy as np
 from PIL import Image
 
-from photo2strokes.data_shards import svg_writer
+from photo2strokes.data_shards import storage, svg_writer
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.raster import Pixels, encode_png, ink
 from photo2strokes.data_shards.svg_writer import SECONDS_TO_DRAW, PageSize, Strokes, pen_width
@@ -38,17 +44,22 @@ class DrawingFormat:
             raise InputError(f"{path}: a drawing can be written as {', '.join([*PICTURES, *COLLECTIONS])}")
         return cls(suffix, animated, page)
 
-    def one(self, strokes: Strokes, size: PageSize, key: str) -> bytes:
+    def write_one(self, file: BinaryIO, strokes: Strokes, size: PageSize, key: str) -> None:
         if self.suffix == ".svg":
-            return svg_writer.svg(strokes, size, animated=self.animated, page=self.page).encode()
-        if self.suffix == ".png":
-            return encode_png(_on_paper(strokes, size, PNG_SIDE, pen_width(strokes, size)))
-        return _gif(strokes, size) if self.suffix == ".gif" else self.many([(key, strokes)])
+            file.write(svg_writer.svg(strokes, size, animated=self.animated, page=self.page).encode())
+        elif self.suffix == ".png":
+            file.write(encode_png(_on_paper(strokes, size, PNG_SIDE, pen_width(strokes, size))))
+        elif self.suffix == ".gif":
+            file.write(_gif(strokes, size))
+        else:
+            self.write_many(file, [(key, strokes)])
 
-    def many(self, drawings: Sequence[tuple[str, Strokes]]) -> bytes:
+    def write_many(self, file: BinaryIO, drawings: Iterable[tuple[str, Strokes]]) -> None:
+        """Writes a collection, and holds one drawing at a time."""
         if self.suffix == ".npz":
-            return _npz([strokes for _, strokes in drawings])
-        return b"".join(ndjson_row(strokes, key) for key, strokes in drawings)
+            _write_npz(file, (strokes for _, strokes in drawings))
+        else:
+            file.writelines(ndjson_row(strokes, key) for key, strokes in drawings)
 
 
 def ndjson_row(strokes: Strokes, key: str) -> bytes:
@@ -61,17 +72,41 @@ def ndjson_row(strokes: Strokes, key: str) -> bytes:
     return json.dumps({"key_id": key, "drawing": drawing}, separators=(",", ":")).encode() + b"\n"
 
 
-def _npz(drawings: Sequence[Strokes]) -> bytes:
-    """Stroke-3, as sketch-rnn keeps it: pickled arrays, as they differ in length."""
-    rows = np.empty(len(drawings), object)
-    for index, strokes in enumerate(drawings):
-        points = np.concatenate([np.zeros((1, 2)), *strokes])
-        lifts = np.isin(np.arange(1, len(points)), np.cumsum([len(stroke) for stroke in strokes]))
-        rows[index] = np.column_stack([np.diff(points, axis=0), lifts]).astype(np.float32)
-    held_out = int(HELD_OUT * len(rows))
-    train, valid, test = np.split(rows, [len(rows) - 2 * held_out, len(rows) - held_out])
-    np.savez_compressed(buffer := io.BytesIO(), train=train, valid=valid, test=test)
-    return buffer.getvalue()
+def _write_npz(file: BinaryIO, drawings: Iterable[Strokes]) -> None:
+    """Writes sketch-rnn's three arrays. The drawings wait on disk until their count gives the split."""
+    with tempfile.TemporaryFile() as spool, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        sizes = array("I")
+        for strokes in drawings:
+            with storage.blame(f"{tempfile.gettempdir()}, where drawings wait (TMPDIR names another place)"):
+                sizes.append(spool.write(_pickle_body(_stroke_3(strokes))))
+        spool.seek(0)
+        pickled, held_out = map(spool.read, sizes), int(HELD_OUT * len(sizes))
+        for name, count in (("train", len(sizes) - 2 * held_out), ("valid", held_out), ("test", held_out)):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                _write_object_array(member, count, islice(pickled, count))
+
+
+def _stroke_3(strokes: Strokes) -> np.ndarray:
+    points = np.concatenate([np.zeros((1, 2)), *strokes])
+    rows = np.zeros((len(points) - 1, 3), np.float32)
+    rows[:, :2] = np.diff(points, axis=0)
+    rows[np.cumsum([len(stroke) for stroke in strokes], dtype=int) - 1, 2] = 1
+    return rows
+
+
+def _write_object_array(npy: IO[bytes], count: int, pickled_items: Iterable[bytes]) -> None:
+    """Writes what `np.save` would, an item at a time. NumPy pickles such an array as a header and a list."""
+    np.lib.format.write_array_header_1_0(npy, {"descr": "|O", "fortran_order": False, "shape": (count,)})
+    rebuild, arguments = tuple(np.empty(0, object).__reduce__())[:2]
+    npy.write(pickle.PROTO + b"\3" + _pickle_body(rebuild) + _pickle_body(arguments) + pickle.REDUCE + pickle.MARK)
+    npy.writelines(map(_pickle_body, (1, (count,), np.dtype(object), False, [])))
+    npy.writelines(item + pickle.APPEND for item in pickled_items)
+    npy.write(pickle.TUPLE + pickle.BUILD + pickle.STOP)
+
+
+def _pickle_body(item: object) -> bytes:
+    """The opcodes that push `item`, without the pickle's header and end."""
+    return pickle.dumps(item, protocol=3)[2:-1]
 
 
 def _on_paper(strokes: Strokes, size: PageSize, side: int, pen: float) -> Pixels:

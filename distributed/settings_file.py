@@ -12,7 +12,7 @@ from photo2strokes.data_shards.errors import InputError
 def read(url: str) -> dict[str, Any]:
     """Values stay text, like flags: YAML's own typing reads `name: 007` as 7. `[LOW, HIGH]` becomes `LOW:HIGH`."""
     with storage.blame(url, yaml.YAMLError):
-        content = yaml.load(storage.read(url), yaml.BaseLoader) or {}
+        content = yaml.load(storage.read_text(url), yaml.BaseLoader) or {}
     if not isinstance(content, dict):
         raise InputError(f"{url}: expected lines of `setting: value`")
     return {

@@ -12,7 +12,14 @@ from typing import NoReturn
 
 from photo2strokes import __version__
 from photo2strokes.data_shards import patience
-from photo2strokes.data_shards.errors import InputError, OutageError, TrainingError, without_secrets
+from photo2strokes.data_shards.errors import (
+    InputError,
+    OutageError,
+    TrainingError,
+    is_full_disk,
+    is_out_of_memory,
+    without_secrets,
+)
 from photo2strokes.jobs import convert, demo, draw, evaluate, imagine, inspect_data, mask, pack, sweep, train
 
 # A file called inspect.py would hide the standard library's from `python jobs/train.py`.
@@ -28,6 +35,7 @@ COMMANDS = {
     "convert": convert,
     "demo": demo,
 }
+MOST_NAMED = 20  # of the files that were passed over
 
 
 class _Parser(argparse.ArgumentParser):
@@ -65,13 +73,28 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(str(error), 1)
     except KeyboardInterrupt:
         _fail("interrupted", 130)
+    except Exception as error:
+        if is_full_disk(error):
+            _fail(f"the disk is full: {error}", 2)
+        if is_out_of_memory(error):
+            _fail(": ".join([*getattr(error, "__notes__", [])[:1], "there is not enough memory"]), 1)
+        raise
     finally:
         patience.given_up.set()
-    skipped = list(map(without_secrets, result.skipped))
+    skipped, passed_over = (list(map(without_secrets, each)) for each in (result.skipped, result.passed_over))
+    if passed_over:
+        _name_passed_over(passed_over)
     for problem in skipped:
         print(f"photo2strokes: skipped {problem}", file=sys.stderr)
-    print(json.dumps({**result.facts, "skipped": skipped}) if options.json else result.text)
+    print(json.dumps({**result.facts, "skipped": skipped, "passed_over": passed_over}) if options.json else result.text)
     sys.exit(1 if result.skipped else 0)
+
+
+def _name_passed_over(files: Sequence[str]) -> None:
+    lines = [f"photo2strokes: passed over {len(files)} in the input folders:", *files[:MOST_NAMED]]
+    if len(files) > MOST_NAMED:
+        lines.append(f"and {len(files) - MOST_NAMED} more, which --json lists")
+    print(*lines, sep="\n  ", file=sys.stderr)
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -14,10 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> Result:
     from photo2strokes.data_shards.writers import PICTURES
 
-    drawings = outputs.Drawings(options)
-    items, files, skipped = sketch_inputs.read(options)
-    sketches = (item.sketch.framed() if drawings.format.suffix in PICTURES else item.sketch for item in items)
-    drawings.write(list(map(outputs.file_stem, items)), [item.name for item in items], files, sketches)
-    return Result(
-        f"Converted {len(items)} sketches to {options.out}", {"converted": len(items), "out": options.out}, skipped
+    inputs, files, stems = sketch_inputs.find(options)
+    drawings = outputs.Drawings(options, inputs, stems)
+    drawings.write(
+        (output, item.name, item.sketch.framed() if drawings.suffix in PICTURES else item.sketch)
+        for output, item in sketch_inputs.read(files, drawings)
     )
+    return drawings.result(f"Converted {drawings.written} sketches to {options.out}", {"converted": drawings.written})

@@ -62,10 +62,9 @@ def run(options: argparse.Namespace) -> Result:
 
 
 def _how_to_open_mlflow() -> str:
-    from photo2strokes.distributed.home import local_store
-    from photo2strokes.distributed.mlflow_store import tracking_uri
+    from photo2strokes.distributed.mlflow_store import local_store_uri, tracking_uri
 
-    if tracking_uri() != f"sqlite:///{local_store()}":  # not shown, as it may hold a password
+    if tracking_uri() != local_store_uri():  # not shown, as it may hold a password
         return "The run is in the MLflow store that MLFLOW_TRACKING_URI names."
     command = [str(Path(sys.executable).with_name("mlflow")), "ui", "--backend-store-uri", tracking_uri()]
     return f"To see the run at http://127.0.0.1:5000, start: MLFLOW_DISABLE_TELEMETRY=true {shlex.join(command)}"
@@ -81,7 +80,7 @@ def _draw_held_out(data: str, model_uri: str) -> Path:
     sketches = [sketcher.draw(photo.pixels) for photo in photos]
     folder = Path(data).parent
     for photo, sketch in zip(photos, sketches, strict=True):
-        sketch.save(folder / "drawings" / Path(photo.name).with_suffix(".svg"))
+        sketch.save(folder / "drawings" / Path(photo.name).with_suffix(".svg"), overwrite=True)  # in our own folder
     drawn = [raster.on_paper([stroke / max(sketch.size) for stroke in sketch.strokes], SIDE) for sketch in sketches]
     picture = folder / "drawings.png"
     picture.write_bytes(raster.encode_png(raster.sheet([[photo.pixels for photo in photos], drawn], SIDE)))

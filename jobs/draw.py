@@ -11,6 +11,8 @@ from photo2strokes.jobs.result import Result
 from photo2strokes.model.settings import AUTO_MASK, BUILTIN
 
 if TYPE_CHECKING:
+    from photo2strokes.data_shards.photo_files import PhotoFile
+    from photo2strokes.data_shards.provenance import Output
     from photo2strokes.data_shards.sketch import Sketch
 
 
@@ -33,28 +35,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Result:
+    from photo2strokes.data_shards.input_files import InputFiles
     from photo2strokes.data_shards.photo_files import find_photos
 
-    is_auto = options.mask == AUTO_MASK
-    photos, skipped = find_photos(options.photos, None if is_auto else options.mask), list[str]()
-    urls, masks = [photo.url for photo in photos], [AUTO_MASK if is_auto else photo.mask for photo in photos]
+    inputs = InputFiles(options.out)
+    photos = find_photos(inputs, options.photos, None if options.mask == AUTO_MASK else options.mask)
     stems = [posixpath.splitext(photo.name)[0] for photo in photos]
-    keys = outputs.distinct_names(map(posixpath.basename, stems), "")
-    outputs.Drawings(options).write(
-        stems, keys, [*urls, *filter(None, (photo.mask for photo in photos))], _drawings(urls, masks, options, skipped)
+    drawings, keys = outputs.Drawings(options, inputs, stems), outputs.DistinctNames(map(posixpath.basename, stems))
+    drawings.check_count(len(photos))
+    planned = [
+        (drawings.output(stem, photo.url), keys.take(posixpath.basename(stem)), photo)
+        for stem, photo in zip(stems, photos, strict=True)
+    ]
+    drawings.write(_drawn([each for each in planned if drawings.claim(each[0])], options, drawings.skipped))
+    return drawings.result(
+        f"Drew {drawings.written} of {len(photos)} photos to {options.out}", {"drawn": drawings.written}
     )
-    drawn = len(urls) - len(skipped)
-    return Result(f"Drew {drawn} of {len(urls)} photos to {options.out}", {"drawn": drawn, "out": options.out}, skipped)
 
 
-def _drawings(
-    urls: list[str], masks: list[str | None], options: argparse.Namespace, skipped: list[str]
-) -> Iterator["Sketch | None"]:
+def _drawn(
+    planned: list[tuple["Output", str, "PhotoFile"]], options: argparse.Namespace, skipped: list[str]
+) -> Iterator[tuple["Output", str, "Sketch"]]:
+    """Replaces each photo by its drawing. One that cannot be read is added to `skipped`."""
+    if not planned:
+        return
     from photo2strokes.sketcher import Sketcher
 
-    how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature")}
-    for drawn in Sketcher.load(options.model, device=options.device).draw_all(urls, masks=masks, **how):
-        skipped += [str(drawn)] if isinstance(drawn, InputError) else []
-        yield None if isinstance(drawn, InputError) else drawn
-    if len(skipped) == len(urls):
-        raise InputError(skipped[0])
+    how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature", "mask")}
+    urls, masks = [photo.url for *_, photo in planned], [photo.mask for *_, photo in planned]
+    sketches = Sketcher.load(options.model, device=options.device).draw_all(urls, masks=masks, **how)
+    for (output, key, _), drawn in zip(planned, sketches, strict=True):
+        if isinstance(drawn, InputError):
+            skipped.append(str(drawn))
+        else:
+            yield output, key, drawn

@@ -14,6 +14,7 @@ if __name__ == "__main__":
     main(["evaluate", *sys.argv[1:]])
 
 from photo2strokes.data_shards.errors import InputError
+from photo2strokes.jobs import outputs
 from photo2strokes.jobs.result import Result
 from photo2strokes.model.settings import URL, checked
 
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", nargs="+", action="extend", default=[], help="builtin, models:/ or runs:/ URIs, or folders")
     add("--split", choices=["validation", "test"], default="validation", help="default: %(default)s")
     add("--out", metavar="DIR", required=True, help="gets results.json and report.html")
+    outputs.add_overwrite(parser)
     add("--labelled", metavar="URL", help="for recognition: an ndjson file or a folder of SVGs for each class")
     add("--classes", metavar="CLASS", nargs="+", help="the classes of that set that count as right")
     add("--backbone", metavar="FILE", help="ResNet-18 safetensors (default: timm/resnet18.a1_in1k from the hub)")
@@ -38,11 +40,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> Result:
     from photo2strokes.data_shards import storage
     from photo2strokes.data_shards.manifest import Manifest
+    from photo2strokes.data_shards.provenance import Output
 
     if bool(options.labelled) != bool(options.classes):
         raise InputError("--labelled and --classes go together")
     manifest = Manifest.read(storage.absolute(checked("data", URL, options.data)))
     storage.check_writable(options.out)
+    results_file, page_file = (
+        Output(storage.join(options.out, name), overwrite=options.overwrite) for name in ("results.json", "report.html")
+    )
+    results_file.check()
+    page_file.check()
 
     from photo2strokes.distributed import evaluation_log
     from photo2strokes.distributed.home import home
@@ -56,16 +64,13 @@ def run(options: argparse.Namespace) -> Result:
     labelled = LabelledSet(options.labelled, options.classes) if options.labelled else None
     judges = table.Judges(manifest, Backbone.find(options.backbone), labelled, home() / "judges")
     evaluation = table.evaluate(manifest, options.split, models, judges)
-    results, page, page_url = (
-        evaluation.results,
-        report.html(evaluation, models),
-        storage.join(options.out, "report.html"),
-    )
-    table.FORMAT.write(options.out, results)
-    storage.write(page_url, page.encode())
+    results, page = evaluation.results, report.html(evaluation, models)
+    results_file.write(table.FORMAT.encode(results))
+    page_file.write(page.encode())
     run_id = evaluation_log.log(results, page)
-    text = "\n".join([_plain_table(results["rows"]), *report.notes(results), f"Report: {page_url}"])
-    return Result(text, results | {"run_id": run_id, "report": page_url})
+    text = "\n".join([_plain_table(results["rows"]), *report.notes(results), f"Report: {page_file.url}"])
+    facts = results | {"run_id": run_id, "report": page_file.url}
+    return Result(text, facts, passed_over=labelled.inputs.passed_over if labelled else ())
 
 
 def _plain_table(rows: list[dict[str, Any]]) -> str:

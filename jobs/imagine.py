@@ -1,10 +1,13 @@
 """Imagine the photos that sketches show."""
 
 import argparse
+from itertools import islice
 
 from photo2strokes.jobs import outputs, sketch_inputs
 from photo2strokes.jobs.result import Result
 from photo2strokes.model.settings import DEFAULT_NAME
+
+SKETCHES_AT_ONCE = 1024
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,18 +19,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a models:/ or runs:/ URI, or a folder (default: %(default)s)",
     )
     add("--out", metavar="PATH", required=True, help="a .png file, or a folder for one PNG a sketch")
+    outputs.add_overwrite(parser)
 
 
 def run(options: argparse.Namespace) -> Result:
-    from photo2strokes.data_shards import raster, storage
+    from photo2strokes.data_shards import raster
 
-    sketches, files, skipped = sketch_inputs.read(options)
-    targets = outputs.pictures(options.out, list(map(outputs.file_stem, sketches)), files)
+    inputs, files, stems = sketch_inputs.find(options)
+    pictures = outputs.Pictures(options, inputs, stems)
+    sketches, model = sketch_inputs.read(files, pictures), None
+    while batch := list(islice(sketches, SKETCHES_AT_ONCE)):
+        from photo2strokes.sketcher import Sketcher
 
-    from photo2strokes.sketcher import Sketcher
-
-    photos = Sketcher.load(options.model).model.imagine([item.sketch for item in sketches])
-    for target, pixels in zip(targets, photos, strict=True):
-        storage.write(target, raster.encode_png(pixels))
-    facts = {"imagined": len(sketches), "out": options.out}
-    return Result(f"Imagined {len(sketches)} photos to {options.out}", facts, skipped)
+        model = model or Sketcher.load(options.model).model
+        for (output, _), pixels in zip(batch, model.imagine([item.sketch for _, item in batch]), strict=True):
+            with pictures.writing(output) as file:
+                file.write(raster.encode_png(pixels))
+    pictures.fail_if_nothing_was_written()
+    return pictures.result(f"Imagined {pictures.written} photos to {options.out}", {"imagined": pictures.written})

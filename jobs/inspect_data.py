@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from photo2strokes.data_shards.errors import InputError
+from photo2strokes.jobs import outputs
 from photo2strokes.jobs.result import Result
 
 if TYPE_CHECKING:
@@ -17,21 +18,25 @@ SHEET_COLUMNS, SHEET_BLOCKS, SHEET_SIDE = 12, 2, 128
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="URL", help="a packed data set")
     parser.add_argument("--sheet", metavar="PNG", help="write rows of training photos, their edges, and sketches")
+    outputs.add_overwrite(parser)
 
 
 def run(options: argparse.Namespace) -> Result:
     from photo2strokes.data_shards import storage
     from photo2strokes.data_shards.manifest import Manifest
+    from photo2strokes.data_shards.provenance import Output
 
     manifest = Manifest.read(storage.absolute(options.data))
     if options.sheet and not options.sheet.lower().endswith(".png"):
         raise InputError(f"--sheet {options.sheet}: the name must end in .png")
+    if sheet := options.sheet and Output(options.sheet, overwrite=options.overwrite):
+        sheet.check()
     medians = _verify_and_measure(manifest)
     lines = [f"{manifest.url}: all {len(manifest.shards)} shards match the manifest", describe_counts(manifest)]
     lines += [f"Median of {kind}: {m['strokes']:g} strokes, {m['points']:g} points" for kind, m in medians.items()]
     lines.append(f"Hash: {manifest.hash}")
-    if options.sheet:
-        storage.write(options.sheet, _sheet(manifest))
+    if sheet:
+        sheet.write(_sheet(manifest))
         lines.append(f"Sheet: {options.sheet}")
     facts = {"url": manifest.url, "hash": manifest.hash, "counts": manifest.counts(), "medians": medians}
     return Result("\n".join(lines), facts | {"preprocessing": asdict(manifest.preprocessing)})

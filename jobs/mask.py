@@ -1,10 +1,14 @@
 """Find the objects in cluttered photos, and write their masks."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from photo2strokes.data_shards.errors import InputError
 from photo2strokes.jobs import outputs
 from photo2strokes.jobs.result import Result
+
+if TYPE_CHECKING:
+    from photo2strokes.data_shards.provenance import Output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,40 +16,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("photos", metavar="PHOTO_OR_DIR")
     add("--out", metavar="PATH", required=True, help="a .png file, or a folder to give as --mask to draw or pack")
     add("--backbone", metavar="FILE", help="DINOv2-small's safetensors (default: from the Hugging Face hub, once)")
+    outputs.add_overwrite(parser)
 
 
 def run(options: argparse.Namespace) -> Result:
+    from photo2strokes.data_shards.input_files import InputFiles
+    from photo2strokes.data_shards.photo_files import find_photos
+
+    photos = find_photos(inputs := InputFiles(options.out), [options.photos])
+    pictures = outputs.Pictures(options, inputs, [photo.name for photo in photos])
+    pictures.check_count(len(photos))
+    new = [output for photo in photos if not _is_kept(output := pictures.output(photo.name, photo.url))]
+    if wanted := list(filter(pictures.claim, new)):
+        _find_and_write(wanted, pictures, options.backbone)
+    if not (kept := len(photos) - len(new)):
+        pictures.fail_if_nothing_was_written()
+    text = f"Wrote {pictures.written} masks to {options.out}, and kept {kept} that were there"
+    return pictures.result(text, {"masked": pictures.written, "kept": kept})
+
+
+def _is_kept(output: "Output") -> bool:
+    """Whether the folder has this photo's mask already: ours, or one that someone made or mended."""
+    from photo2strokes.data_shards import provenance, storage
+
+    if output.is_named or output.overwrite or not (storage.exists(output.url) and storage.size(output.url)):
+        return False
+    return provenance.source_hash_in(output.url) in (None, provenance.source_hash(output.source))
+
+
+def _find_and_write(wanted: list["Output"], pictures: outputs.Pictures, backbone: str | None) -> None:
     from tqdm import tqdm
 
-    from photo2strokes.data_shards import raster, storage
+    from photo2strokes.data_shards import raster
     from photo2strokes.data_shards.parallel import in_threads
-    from photo2strokes.data_shards.photo_files import find_photos
     from photo2strokes.data_shards.processes import usable_cores
-
-    photos = find_photos([options.photos])
-    urls = [photo.url for photo in photos]
-    targets = outputs.pictures(options.out, [photo.name for photo in photos], urls)
-
-    had = storage.names_below(options.out) if storage.is_folder(options.out) else []
-    kept = {storage.join(options.out, name) for name in had}.intersection(targets)  # someone may have mended them
-    wanted = [(url, target) for url, target in zip(urls, targets, strict=True) if target not in kept]
-
     from photo2strokes.model.masks.finder import MaskFinder
 
-    find_mask = MaskFinder(options.backbone)
+    find_mask = MaskFinder(backbone)
 
-    def write(url_and_target: tuple[str, str]) -> str | None:
-        """Returns why the photo could not be read."""
+    def as_png(output: "Output") -> bytes | InputError:
         try:
-            mask = find_mask(url_and_target[0])
+            return raster.encode_png(find_mask(str(output.source)))
         except InputError as error:
-            return str(error)
-        storage.write(url_and_target[1], raster.encode_png(mask))
-        return None
+            return error
 
-    problems = in_threads(write, wanted, usable_cores())
-    skipped = list(filter(None, tqdm(problems, "masks", len(wanted), leave=False, disable=None)))
-    if len(skipped) == len(urls):
-        raise InputError(skipped[0])
-    facts = {"masked": len(wanted) - len(skipped), "kept": len(kept), "out": options.out}
-    return Result("Wrote {masked} masks to {out}, and kept {kept} that were there".format(**facts), facts, skipped)
+    masks = tqdm(in_threads(as_png, wanted, usable_cores()), "masks", len(wanted), leave=False, disable=None)
+    for output, mask in zip(wanted, masks, strict=True):
+        if isinstance(mask, InputError):
+            pictures.skipped.append(str(mask))
+        else:
+            with pictures.writing(output) as file:
+                file.write(mask)

@@ -1,16 +1,29 @@
-"""Where a command's drawings and pictures go, under names that overwrite neither each other nor an input."""
+"""Where a command's drawings and pictures go, under names that replace no input and nothing of anyone else's."""
 
 import argparse
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, BinaryIO
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.errors import ExistingFileError, InputError
+from photo2strokes.jobs.result import Result
 
 if TYPE_CHECKING:
+    from photo2strokes.data_shards.input_files import InputFiles
+    from photo2strokes.data_shards.provenance import Output
     from photo2strokes.data_shards.readers.entries import NamedSketch
     from photo2strokes.data_shards.sketch import Sketch
+    from photo2strokes.data_shards.svg_writer import Strokes
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="also replace files that photo2strokes did not write, that were edited, or that another input gave",
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,54 +32,135 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=("svg", "png", "gif", "ndjson", "npz"), help="of the files in a folder (default: svg)")
     add("--animated", action="store_true", help="an SVG that draws itself in a browser")
     add("--page", help="an SVG for a plotter: a3 to a6 or letter, perhaps with -landscape, or WIDTHxHEIGHT in mm")
+    add_overwrite(parser)
 
 
-class Drawings:
-    """What `add_arguments` asked for. All is checked before the first drawing is made."""
+class Destination:
+    """What `--out` names: one file, or a folder with a file for each input. It counts what is written and skipped."""
 
-    def __init__(self, options: argparse.Namespace) -> None:
-        from photo2strokes.data_shards.writers import COLLECTIONS, DrawingFormat
+    NOUN, FOR_MANY = "picture", "a folder"
 
-        self.out, self.is_folder = options.out, is_folder(options.out)
-        named = f"a.{options.format or 'svg'}" if self.is_folder else self.out
+    def __init__(self, options: argparse.Namespace, suffix: str, inputs: "InputFiles", stems: Iterable[str]) -> None:
+        """`stems` are those that are known in advance, which keep their own names."""
+        from photo2strokes.data_shards.storage import absolute
+        from photo2strokes.data_shards.writers import COLLECTIONS
+
+        self.out, self.is_folder, self.overwrite = options.out, is_folder(options.out), options.overwrite
+        self.suffix, self.inputs, self.names = suffix, inputs, DistinctNames(stems)
+        self.holds_one = not self.is_folder and suffix not in COLLECTIONS
+        self.written, self.skipped = 0, list(map(str, inputs.unreadable))
+        self._input_urls = {_as_some_disks_see(absolute(url)): url for url in inputs.urls}
+        if not self.is_folder:
+            self._check(self.output("", None))
+
+    def output(self, stem: str, source: str | None) -> "Output":
+        """The file for the next input."""
+        from photo2strokes.data_shards import storage
+        from photo2strokes.data_shards.provenance import Output
+
+        if not self.is_folder:
+            return Output(self.out, source, True, self.overwrite)
+        return Output(storage.join(self.out, self.names.take(stem) + self.suffix), source, False, self.overwrite)
+
+    def claim(self, output: "Output") -> bool:
+        """Whether it may be written. In a folder, a file that is in the way costs only its own input."""
+        with self._skipping_existing_files():
+            if self.is_folder:  # a single file was checked at the start
+                self._check(output)
+            return True
+        return False
+
+    @contextmanager
+    def writing(self, output: "Output") -> Iterator[BinaryIO]:
+        with self._skipping_existing_files():
+            with output.writing() as file:
+                yield file
+            self.written += 1
+
+    def check_count(self, count: int) -> None:
+        if count > 1 and self.holds_one:
+            raise InputError(f"{self.out} holds one {self.NOUN}, not {count}; name {self.FOR_MANY}")
+
+    def result(self, text: str, facts: dict[str, object]) -> Result:
+        return Result(text, facts | {"out": self.out}, self.skipped, self.inputs.passed_over)
+
+    def fail_if_nothing_was_written(self) -> None:
+        if self.skipped and not self.written:
+            others = f" (and {len(self.skipped) - 1} more)" if len(self.skipped) > 1 else ""
+            raise InputError(self.skipped[0] + others)
+
+    def _check(self, output: "Output") -> None:
+        from photo2strokes.data_shards.storage import absolute
+
+        if url := self._input_urls.get(_as_some_disks_see(absolute(output.url))):
+            raise ExistingFileError(f"{url} is one of the inputs, and would be overwritten")
+        output.check()
+
+    @contextmanager
+    def _skipping_existing_files(self) -> Iterator[None]:
+        try:
+            yield
+        except ExistingFileError as error:
+            if not self.is_folder:
+                raise
+            self.skipped.append(str(error))
+
+
+class Pictures(Destination):
+    """One PNG for each input."""
+
+    def __init__(self, options: argparse.Namespace, inputs: "InputFiles", stems: Iterable[str]) -> None:
+        if not (is_folder(options.out) or options.out.lower().endswith(".png")):
+            raise InputError(f"--out {options.out}: name a folder, or a .png file for one picture")
+        super().__init__(options, ".png", inputs, stems)
+
+
+class Drawings(Destination):
+    """What `add_arguments` asked for."""
+
+    NOUN, FOR_MANY = "drawing", "a folder, an .ndjson or an .npz file"
+
+    def __init__(self, options: argparse.Namespace, inputs: "InputFiles", stems: Iterable[str]) -> None:
+        from photo2strokes.data_shards.writers import DrawingFormat
+
+        named = f"a.{options.format or 'svg'}" if is_folder(options.out) else options.out
         self.format = DrawingFormat.of(named, animated=options.animated, page=options.page)
         if options.format and self.format.suffix != f".{options.format}":
-            raise InputError(f"--format {options.format} does not fit --out {self.out}")
-        self.is_collection = not self.is_folder and self.format.suffix in COLLECTIONS
+            raise InputError(f"--format {options.format} does not fit --out {options.out}")
+        super().__init__(options, self.format.suffix, inputs, stems)
 
-    def write(
-        self, stems: Sequence[str], keys: Sequence[str], inputs: Iterable[str], sketches: Iterable["Sketch | None"]
-    ) -> None:
-        """`stems` name files, and `keys` rows. None stands for a drawing that could not be made."""
-        from photo2strokes.data_shards import storage
+    def write(self, drawings: Iterable[tuple["Output", str, "Sketch"]]) -> None:
+        """Writes each as it comes: to its output, or under its key to the one collection."""
 
-        if len(stems) > 1 and not (self.is_folder or self.is_collection):
-            raise InputError(
-                f"{self.out} holds one drawing, not {len(stems)}; name a folder, an .ndjson or an .npz file"
-            )
-        names = distinct_names(stems, self.format.suffix)
-        targets = [storage.join(self.out, name) for name in names] if self.is_folder else [self.out]
-        spare_inputs(targets, inputs)
-        made = ((index, sketch) for index, sketch in enumerate(sketches) if sketch)
-        if self.is_collection:
-            storage.write(self.out, self.format.many([(keys[index], sketch.strokes) for index, sketch in made]))
+        def rows() -> Iterator[tuple[str, "Strokes"]]:
+            for _, key, sketch in drawings:
+                self.written += 1
+                yield key, sketch.strokes
+            self.fail_if_nothing_was_written()
+
+        if not (self.is_folder or self.holds_one):
+            with self.output("", None).writing() as file:
+                self.format.write_many(file, rows())
             return
-        for index, sketch in made:
-            storage.write(targets[index], self.format.one(sketch.strokes, sketch.size, keys[index]))
+        for output, key, sketch in drawings:
+            with self.writing(output) as file:
+                self.format.write_one(file, sketch.strokes, sketch.size, key)
+        self.fail_if_nothing_was_written()
 
 
-def pictures(out: str, stems: Sequence[str], inputs: Iterable[str]) -> list[str]:
-    """Where each PNG goes."""
-    from photo2strokes.data_shards import storage
+class DistinctNames:
+    """Gives a repeated stem a number, and never one that makes it another of `stems`."""
 
-    if is_folder(out):
-        targets = [storage.join(out, name) for name in distinct_names(stems, ".png")]
-    elif out.lower().endswith(".png") and len(stems) == 1:
-        targets = [out]
-    else:
-        raise InputError(f"--out {out}: name a folder, or a .png file for one picture ({len(stems)} were read)")
-    spare_inputs(targets, inputs)
-    return targets
+    def __init__(self, stems: Iterable[str]) -> None:
+        self.reserved, self.last_numbers = set(map(_as_some_disks_see, stems)), dict[str, int]()
+
+    def take(self, stem: str) -> str:
+        name, seen = stem, _as_some_disks_see(stem)
+        while (key := _as_some_disks_see(name)) in self.last_numbers or (name != stem and key in self.reserved):
+            self.last_numbers[seen] += 1
+            name = f"{stem}-{self.last_numbers[seen]}"
+        self.last_numbers[key] = 1
+        return name
 
 
 def file_stem(item: "NamedSketch") -> str:
@@ -74,34 +168,10 @@ def file_stem(item: "NamedSketch") -> str:
     return item.name if item.is_file else re.sub(r"[^\w-]", "_", item.name)[:60] or "_"
 
 
-def distinct_names(stems: Iterable[str], suffix: str) -> list[str]:
-    """A repeated stem gets a number."""
-    stems = list(stems)
-    taken, last_numbers, names = set(map(_as_some_disks_see, stems)), dict[str, int](), []
-    for stem in stems:
-        name, seen = stem, _as_some_disks_see(stem)
-        number = last_numbers[seen] = last_numbers.get(seen, 0) + 1
-        while number > 1 and _as_some_disks_see(name) in taken:
-            name, last_numbers[seen] = f"{stem}-{number}", number
-            number += 1
-        taken.add(_as_some_disks_see(name))
-        names.append(name + suffix)
-    return names
-
-
 def is_folder(out: str) -> bool:
     from photo2strokes.data_shards import storage
 
     return out.endswith("/") or storage.is_folder(out) or not posixpath.splitext(out)[1]
-
-
-def spare_inputs(targets: Iterable[str], inputs: Iterable[str]) -> None:
-    from photo2strokes.data_shards.storage import absolute
-
-    spared = {_as_some_disks_see(absolute(url)): url for url in inputs}
-    for target in targets:
-        if url := spared.get(_as_some_disks_see(absolute(target))):
-            raise InputError(f"{url} is one of the inputs, and would be overwritten")
 
 
 def _as_some_disks_see(name: str) -> str:

@@ -81,4 +81,4 @@ def run(options: argparse.Namespace) -> Result:
         f"Exact duplicates left out: {report.duplicates}"
     )
     facts = {"url": manifest.url, "hash": manifest.hash, "counts": manifest.counts(), "duplicates": report.duplicates}
-    return Result(text, facts | {"simplifying": simplifying}, report.skipped)
+    return Result(text, facts | {"simplifying": simplifying}, report.skipped, source.inputs.passed_over)

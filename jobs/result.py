@@ -12,3 +12,5 @@ class Result:
     """The same, for `--json`."""
     skipped: Sequence[str] = ()
     """Inputs that could not be used, each with its cause."""
+    passed_over: Sequence[str] = ()
+    """Files in an input folder that are no inputs, each with the reason."""

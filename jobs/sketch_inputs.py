@@ -1,11 +1,17 @@
 """The sketches that `convert` and `imagine` are given."""
 
 import argparse
+import posixpath
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from photo2strokes.data_shards.errors import InputError
+from photo2strokes.jobs.outputs import Destination, file_stem
 
 if TYPE_CHECKING:
+    from photo2strokes.data_shards.input_files import InputFiles
+    from photo2strokes.data_shards.provenance import Output
     from photo2strokes.data_shards.readers.entries import NamedSketch
 
 HELP = "SVGs, Quick, Draw! ndjson, sketch-rnn .npz, QMUL's coordinate files, scans, or folders of them"
@@ -15,13 +21,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sketches", metavar="SKETCH", nargs="+", help=HELP)
 
 
-def read(options: argparse.Namespace) -> tuple[list["NamedSketch"], list[str], list[str]]:
-    """The sketches, all files that were found, and what could not be read."""
-    from photo2strokes.data_shards import sources, storage
+def find(options: argparse.Namespace) -> tuple["InputFiles", list[tuple[str, str]], list[str]]:
+    """The inputs, each sketch file's name and URL, and the files' stems."""
+    from photo2strokes.data_shards import sources
+    from photo2strokes.data_shards.input_files import InputFiles
 
-    items = list(sources.read_sketches(options.sketches))
-    skipped = [str(item) for item in items if isinstance(item, InputError)]
-    if len(skipped) == len(items):
-        raise InputError(skipped[0])
-    files = [file for url in options.sketches for file in storage.find(url, sources.SKETCH_SUFFIXES).values()]
-    return [item for item in items if not isinstance(item, InputError)], files, skipped
+    files = sources.find_sketches(inputs := InputFiles(options.out), options.sketches)
+    return inputs, files, [posixpath.splitext(name)[0] for name, _ in files]
+
+
+def read(files: Iterable[tuple[str, str]], destination: Destination) -> Iterator[tuple["Output", "NamedSketch"]]:
+    """Yields each sketch as it is read, with its output. Those that cannot be read or written are skipped."""
+    from photo2strokes.data_shards import sources
+
+    def readable() -> Iterator["NamedSketch"]:
+        for item in map(sources.read_entry, sources.entries_of(files)):
+            if isinstance(item, InputError):
+                destination.skipped.append(str(item))
+            else:
+                yield item
+
+    items = readable()
+    if destination.holds_one:
+        first = list(islice(items, 1))
+        destination.check_count(len(first) + sum(1 for _ in items))
+        items = iter(first)
+    for item in items:
+        if destination.claim(output := destination.output(file_stem(item), item.url)):
+            yield output, item

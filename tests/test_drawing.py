@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from photo2strokes import InputError, Sketcher
+from photo2strokes import InputError, Sketch, Sketcher
 from photo2strokes.data_shards.readers.svg import parse_svg
-from tests.helpers import assert_refused, command, train_locally
+from tests.helpers import assert_refused, command, train_locally, unmarked
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_a_drawing_depends_on_its_photo_and_seed_and_not_on_the_batch(trained, p
     alone = sketcher.draw(photos[3], seed=5)
     assert alone.point_count > 2
     command("draw", *photos[:6], "--model", trained, "--out", tmp_path / "all", "--seed", 5)
-    assert (tmp_path / "all" / "00003.svg").read_text() == alone.svg()
+    assert unmarked(tmp_path / "all" / "00003.svg") == alone.svg()
     assert alone.svg() not in (sketcher.draw(photos[3], seed=6).svg(), sketcher.draw(photos[4], seed=5).svg())
     for source in (photos[3].read_bytes(), Image.open(photos[3]), np.asarray(Image.open(photos[3]))):
         assert sketcher.draw(source, seed=5).svg() == alone.svg()
@@ -46,9 +46,10 @@ def test_helper_processes_draw_what_one_process_does(photos, monkeypatch):
 def test_the_command_draws_what_python_does(trained, photos, tmp_path):
     style = ["--detail", 0.7, "--tries", 3, "--temperature", 0.9]
     assert command("draw", photos[0], "--model", trained, "--out", tmp_path / "a.svg", "--seed", 2, *style).status == 0
-    assert (tmp_path / "a.svg").read_text() == Sketcher.load(trained).draw(
-        photos[0], seed=2, detail=0.7, tries=3, temperature=0.9
-    ).svg()
+    assert (
+        unmarked(tmp_path / "a.svg")
+        == Sketcher.load(trained).draw(photos[0], seed=2, detail=0.7, tries=3, temperature=0.9).svg()
+    )
 
 
 def test_a_real_folder_gets_one_drawing_a_photo(trained, photos, tmp_path):
@@ -63,7 +64,7 @@ def test_a_real_folder_gets_one_drawing_a_photo(trained, photos, tmp_path):
     assert "bad.png: not an image" in result.err
     drawn = {str(file.relative_to(tmp_path / "out")): file.read_bytes() for file in (tmp_path / "out").rglob("*.svg")}
     assert set(drawn) == {"a.svg", "a-2.svg", "a-3.svg", "deep/é 1.2.svg"}
-    assert len(set(drawn.values())) == 4
+    assert len({unmarked(tmp_path / "out" / name) for name in drawn}) == 4
     assert all(parse_svg(content).strokes for content in drawn.values())
 
     command("draw", tmp_path / "in", "--model", trained, "--out", tmp_path / "all.ndjson")
@@ -82,7 +83,8 @@ def test_imagine_writes_a_photo_for_each_sketch_inside_its_folder(trained, tmp_p
 
 def test_mistakes_are_refused_in_one_line_and_overwrite_nothing(trained, photos, tmp_path):
     out, photo = tmp_path / "kept.svg", shutil.copy(photos[0], tmp_path / "photo.png")
-    out.write_text("kept")
+    Sketch.from_strokes([[(1, 2), (3, 4)]]).save(out)
+    kept = out.read_bytes()
     cut = shutil.copytree(trained, tmp_path / "cut")
     (cut / "model.safetensors").write_bytes((cut / "model.safetensors").read_bytes()[:-9])
     for arguments, words in [
@@ -103,7 +105,7 @@ def test_mistakes_are_refused_in_one_line_and_overwrite_nothing(trained, photos,
         ([photo, "--seed", -1], ["seed"]),
     ]:
         assert_refused(command("draw", "--model", trained, "--out", out, *arguments), *words)
-    assert out.read_text() == "kept"
+    assert out.read_bytes() == kept
     assert photo.read_bytes() == photos[0].read_bytes()
 
 
@@ -127,7 +129,16 @@ def test_a_model_that_never_saw_a_photo_does_not_draw_one(sketches_only, tmp_pat
         ("from photo2strokes.jobs import cli; cli.parser()", {"torch", "numpy", "ray", "mlflow"}),
         (
             "from photo2strokes import Sketcher; Sketcher.load(sys.argv[1]).draw(sys.argv[2])",
-            {"ray", "mlflow", "webdataset", "svgelements", "skimage", "matplotlib", "photo2strokes.model.evaluation"},
+            {
+                "ray",
+                "mlflow",
+                "webdataset",
+                "shapely",
+                "svgelements",
+                "skimage",
+                "matplotlib",
+                "photo2strokes.model.evaluation",
+            },
         ),
     ],
 )

@@ -11,7 +11,7 @@ from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.data_shards.photo import read_photo
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from tests.helpers import command
+from tests.helpers import command, unmarked
 
 USUAL = Preprocessing(image_size=128)
 Y, X = np.mgrid[:400, :600] / 400
@@ -96,7 +96,7 @@ def test_the_commands_find_each_photos_mask_and_the_strokes_lie_on_the_object(ra
     photos, masks = tmp_path / "photos", tmp_path / "masks"
     assert command("draw", photos, "--mask", masks, "--out", tmp_path / "out").status == 0
     sketch = Sketcher.load().draw(photos / "deep" / "3.jpg", mask=SHAPE)
-    assert (tmp_path / "out" / "deep" / "3.svg").read_text() == sketch.svg()
+    assert unmarked(tmp_path / "out" / "deep" / "3.svg") == sketch.svg()
     x, y = sketch.rows()[:, :2].round().astype(int).T
     assert cv2.distanceTransform(~SHAPE, cv2.DIST_L2, 3)[y, x].max() < 15 and np.ptp(y) > 200
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from photo2strokes import Sketcher
-from tests.helpers import ROOT
+from tests.helpers import ROOT, unmarked
 from tests.processes import Started
 from tests.runs import register_builtin
 
@@ -58,7 +58,7 @@ def test_an_install_trains_and_draws_beside_dask(source, environment, data, raw_
     run(tmp_path, command, "draw", photo, "--out", "shipped.svg")
     run(tmp_path, command, "train", "--data", data.url, "--init", "builtin", "--steps", 3, "--validations", 1)
     run(tmp_path, command, "draw", photo, "--model", "models:/photo2strokes@champion", "--out", "trained.svg")
-    assert (tmp_path / "shipped.svg").read_text() == Sketcher.load().draw(photo).svg()
+    assert unmarked(tmp_path / "shipped.svg") == Sketcher.load().draw(photo).svg()
     assert "<path" in (tmp_path / "trained.svg").read_text()
 
 

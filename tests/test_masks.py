@@ -12,7 +12,7 @@ from PIL import Image
 from photo2strokes import InputError, Sketcher
 from photo2strokes.data_shards import ground, raster
 from photo2strokes.model.masks.finder import MaskFinder
-from tests.helpers import ROOT, assert_refused, command
+from tests.helpers import ROOT, assert_refused, command, unmarked
 from tests.runs import photo2strokes
 
 PHOTOS = Path(skimage.data_dir)
@@ -80,7 +80,7 @@ def test_written_masks_give_the_drawings_that_auto_gives_even_where_two_photos_s
     drawings = []
     for mask in (masks, "auto"):
         assert command("draw", photos, "--mask", mask, "--out", tmp_path / "out", "--json").facts["drawn"] == 2
-        drawings.append([(tmp_path / "out" / "deep" / name).read_text() for name in ("a.svg", "a-2.svg")])
+        drawings.append([unmarked(tmp_path / "out" / "deep" / name) for name in ("a.svg", "a-2.svg")])
     sketcher = Sketcher.load()
     assert drawings[0] == drawings[1]
     assert drawings[0][1] == sketcher.draw(GARAGE, mask="auto").svg() != sketcher.draw(GARAGE).svg()
@@ -97,6 +97,23 @@ def test_a_mended_mask_outlasts_a_second_run(tmp_path):
     Image.fromarray(CHAIR).save(photos / "b.png")
     again = command("mask", photos, "--out", tmp_path / "masks", "--json")
     assert (again.status, again.facts["masked"], again.facts["kept"], mended.read_bytes()) == (0, 1, 1, b"mended")
+
+
+def test_the_mask_of_another_photo_with_that_name_is_neither_used_nor_lost(tmp_path):
+    for folder, photo in (("one", CHAIR), ("other", CHAIR[::-1])):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(photo).save(tmp_path / folder / "a.png")
+    command("mask", tmp_path / "one", "--out", tmp_path / "masks")
+    first = (mask := tmp_path / "masks" / "a.png.png").read_bytes()
+    assert_refused(command("mask", tmp_path / "other", "--out", tmp_path / "masks"), "made from another input")
+    assert mask.read_bytes() == first
+    assert command("mask", tmp_path / "other", "--out", tmp_path / "masks", "--overwrite").status == 0
+    assert overlap(np.asarray(Image.open(mask)), ground.foreground(CHAIR[::-1].copy())) > 0.99
+
+
+def test_black_bars_are_no_part_of_a_mask(find_mask):
+    mask = find_mask(np.pad(CHAIR, [(40, 40), (0, 0), (0, 0)]))
+    assert overlap(mask, np.pad(ground.foreground(CHAIR), [(40, 40), (0, 0)])) > 0.99
 
 
 def test_mistakes_are_refused_and_no_photo_is_overwritten(tmp_path):

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import unicodedata
+import weakref
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,7 +15,8 @@ from PIL import Image, ImageSequence
 from photo2strokes.data_shards import raster, sources
 from photo2strokes.data_shards.readers.svg import parse_svg
 from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.jobs.outputs import distinct_names
+from photo2strokes.data_shards.writers import DrawingFormat
+from photo2strokes.jobs.outputs import DistinctNames
 from tests.helpers import assert_refused, command
 
 SKETCH = Sketch((np.float32([(10, 20), (150, 20), (150, 80)]), np.float32([(50, 60)])), (200, 100))
@@ -90,6 +92,30 @@ def test_convert_gives_sketch_rnn_its_three_arrays_and_keeps_the_order(raw_files
         np.testing.assert_allclose(ours.rows(), theirs.rows(), atol=1e-3)
 
 
+def test_an_npz_holds_what_numpy_would_have_saved(tmp_path):
+    sketches = [random_sketch(np.random.default_rng(seed)) for seed in range(300)]  # more than a short memo holds
+    with (tmp_path / "a.npz").open("wb") as file:
+        DrawingFormat(".npz").write_many(file, (("", sketch.strokes) for sketch in sketches))
+    arrays = np.load(tmp_path / "a.npz", allow_pickle=True, encoding="latin1")  # as sketch-rnn loads it
+    assert [(arrays[name].shape, arrays[name].dtype) for name in arrays] == [((n,), object) for n in (270, 15, 15)]
+    for rows, sketch in zip(np.concatenate(list(arrays.values())), sketches, strict=True):
+        np.testing.assert_allclose(np.column_stack([rows[:, :2].cumsum(0), rows[:, 2]]), sketch.rows(), atol=1e-3)
+
+
+@pytest.mark.parametrize("out", ["all.ndjson", "all.npz", "folder"])
+def test_convert_holds_one_sketch_at_a_time(out, raw_files, tmp_path, monkeypatch):
+    alive, most, read_entry = weakref.WeakSet(), [0], sources.read_entry
+
+    def counting(entry):
+        alive.add((item := read_entry(entry)).sketch)
+        most[0] = max(most[0], len(alive))
+        return item
+
+    monkeypatch.setattr(sources, "read_entry", counting)
+    assert command("convert", raw_files[1], "--out", tmp_path / out, "--json").facts["converted"] == 80
+    assert 0 < most[0] <= 3
+
+
 def test_convert_mirrors_a_real_folder_frames_its_drawings_and_names_the_bad_file(tmp_path):
     (tmp_path / "in" / "deep").mkdir(parents=True)
     SKETCH.save(tmp_path / "in" / "deep" / "é <b>.1.SVG")
@@ -136,7 +162,7 @@ def test_convert_refuses_mistakes_and_overwrites_no_input(tmp_path):
 @pytest.mark.parametrize("seed", range(10))
 def test_names_differ_on_any_disk_and_the_first_of_each_is_kept(seed):
     stems = np.random.default_rng(seed).choice(["a", "A", "a-2", "a-3", "A-2-2", "\u00e9", "e\u0301"], 30).tolist()
-    names = distinct_names(stems, "")
+    names = list(map(DistinctNames(stems).take, stems))
     seen = [[unicodedata.normalize("NFC", name).lower() for name in each] for each in (stems, names)]
     assert len(set(seen[1])) == 30
     assert all(names[seen[0].index(stem)] == stems[seen[0].index(stem)] for stem in seen[0])

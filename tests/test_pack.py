@@ -73,6 +73,8 @@ def test_a_sample_keeps_its_split_when_others_are_added(raw_files, tmp_path):
     [
         ("bom.ndjson", lambda text: b"\xef\xbb\xbf" + text),
         ("windows.NDJSON", lambda text: text.replace(b"\n", b"\r\n\r\n")),
+        ("powershell.ndjson", lambda text: text.decode().encode("utf-16")),
+        ("joined.jsonl", lambda text: text.replace(b"\n", b"\n\xef\xbb\xbf")),
         ("packed.ndjson.gz", gzip.compress),
         ("reversed.ndjson", lambda text: b"\n".join(text.splitlines()[::-1])),
         ("a [1].ndjson", lambda text: text),
@@ -121,6 +123,54 @@ def test_a_download_that_was_cut_short_counts_as_a_share_of_the_files(whole_file
     result = pack(tmp_path / "set", "--sketches", folder)
     assert result.status == status and "cut.ndjson.gz: Compressed file ended" in result.err
     assert (tmp_path / "set").exists() == (status == 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "cut"),
+    [
+        ("cut.ndjson.gz", lambda rows: gzip.compress(rows)[:-100]),
+        ("cut.ndjson", lambda rows: rows[:-30]),
+        ("cut_and_ended.ndjson", lambda rows: rows[:-30] + b"\r\n\r\n"),
+        ("preallocated.ndjson", lambda rows: rows + bytes(500)),
+        ("empty.ndjson", lambda rows: b""),
+        ("cut.npz", lambda rows: b"PK\3\4" + rows[:99]),
+        ("unmounted", None),
+    ],
+)
+def test_a_collection_that_breaks_off_never_lets_a_set_be_replaced(name, cut, data, raw_files, tmp_path):
+    out, rows = shutil.copytree(data.url, tmp_path / "set"), Path(raw_files[1]).read_bytes()
+    before = files_in(out)
+    (folder := tmp_path / "sketches").mkdir()
+    for number, row in enumerate(rows.splitlines()[:24]):
+        (folder / f"{number}.ndjson").write_bytes(row)
+    (folder / name).write_bytes(cut(rows)) if cut else (folder / name).symlink_to(tmp_path / "gone")
+    assert_refused(pack(out, "--sketches", folder, "--overwrite"), name, "is not replaced")
+    assert files_in(out) == before
+    new = pack(tmp_path / "new", "--sketches", folder)
+    assert new.status == 1 and name in new.err
+
+
+@pytest.mark.parametrize("second", ["a.ndjson", "b.ndjson", "3.svg"])
+def test_a_name_that_two_sketches_share_links_neither(second, raw_files, tmp_path):
+    (folder := tmp_path / "sketches").mkdir()
+    shutil.copy(raw_files[1], folder / "a.ndjson")
+    shutil.copy(raw_files[1], folder / "copy.ndjson")
+    inputs = ["--photos", raw_files[0], "--sketches", folder, "--pairs", raw_files[2]]
+    assert pack(tmp_path / "copies", *inputs).status == 0
+    row, svg = '{"key_id": 3, "drawing": [[[0, 9], [0, 9]]]}', '<svg><path d="M1 1 9 9" stroke="red"/></svg>'
+    with (folder / second).open("a") as file:
+        file.write(svg if second.endswith(".svg") else row)
+    assert_refused(pack(tmp_path / "set", *inputs), "pairs.csv: '3' names two different sketches", second)
+    assert pack(tmp_path / "unlinked", *inputs[:4]).status == 0
+
+
+def test_pairs_in_another_encoding_are_read_or_refused_in_words(raw_files, tmp_path):
+    (tmp_path / "é.png").touch()
+    (pairs := tmp_path / "pairs.csv").write_bytes("sketch\tphoto\r\n3\té.png\r\n".encode("utf-16"))
+    assert sources.from_files(str(tmp_path), [raw_files[1]], str(pairs)).pairs == {"3": "é.png"}
+    pairs.write_bytes("sketch,photo\n3,é.png\n".encode("cp1252"))
+    refused = pack(tmp_path / "set", "--photos", tmp_path, "--sketches", raw_files[1], "--pairs", pairs)
+    assert_refused(refused, "pairs.csv, line 2: not Unicode text")
 
 
 def test_mistakes_are_refused_in_one_line_and_write_nothing(raw_files, tmp_path):

@@ -22,6 +22,8 @@ class NamedSketch:
     """The name of the photo that it shows, where that is known."""
     is_file: bool = False
     """Whether the name is a file's path in its folder. Any other name is text from inside a file."""
+    url: str = ""
+    """Of the file that it was read from."""
 
 
 SketchEntry = NamedSketch | InputError | Callable[[], NamedSketch | InputError]

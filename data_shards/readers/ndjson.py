@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.errors import CutOffError, InputError
 from photo2strokes.data_shards.readers.entries import (
     MAX_TEXT_BYTES,
     NamedSketch,
@@ -25,13 +25,28 @@ MOST_STRANGE_LINES = 1000
 
 
 def entries(stem: str, url: str) -> Iterator[SketchEntry]:
+    read: partial[NamedSketch | InputError] | None = None
+    try:
+        for number, line in _lines(url):
+            if read:
+                yield read
+            read = partial(_read_row, line, f"{stem}-{number}", url, number)
+    except InputError:
+        yield from filter(None, [read])
+        raise
+    if read:
+        yield partial(read, is_last=True)
+
+
+def _lines(url: str) -> Iterator[tuple[int, str]]:
+    """Yields each line that is not blank, with its number."""
     with (
         storage.on_disk(url) as path,
         storage.blame(url, ValueError, EOFError, zlib.error),
         Path(path).open("rb") as packed,
     ):
         content = gzip.GzipFile(fileobj=packed) if url.lower().endswith(".gz") else packed
-        file = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
+        file = io.TextIOWrapper(content, encoding=json.detect_encoding(content.peek(4)[:4]), errors="replace")
         unpacked, number, strangers, rest = 0, 0, 0, ""
         # In blocks, so that neither an endless line nor endless blank ones take long to refuse.
         while (block := file.read(2**20)) or rest:
@@ -40,22 +55,24 @@ def entries(stem: str, url: str) -> Iterator[SketchEntry]:
             if len(rest) > MAX_TEXT_BYTES:
                 raise ValueError(f"line {number + 1} is over {MAX_TEXT_BYTES >> 20} MiB")
             for place, line in enumerate(lines if any(lines) else (), number + 1):
-                if line.strip():
+                if line := line.lstrip("\ufeff").strip():  # joined files keep their byte order marks
                     if (strangers := strangers + ('"drawing"' not in line)) > MOST_STRANGE_LINES:
                         raise ValueError(f"over {MOST_STRANGE_LINES} of its lines are no rows")
-                    yield partial(_read_row, line, f"{stem}-{place}", f"{url}, line {place}")
+                    yield place, line
             number += len(lines)
 
 
-def _read_row(line: str, default_name: str, place: str) -> NamedSketch | InputError:
+def _read_row(line: str, default_name: str, url: str, number: int, is_last: bool = False) -> NamedSketch | InputError:
     try:
         check_counts(line.count(",") // 3)  # before parsing, which takes memory
-        return _parse_row(line, default_name)
+        return _parse_row(line, default_name, url)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-        return InputError(f"{place}: not a Quick, Draw! row: {error}")
+        if is_last and isinstance(error, json.JSONDecodeError) and line.startswith(("{", "\0")):
+            return CutOffError(f"{url}, line {number}: the file ends in the middle of a row")
+        return InputError(f"{url}, line {number}: not a Quick, Draw! row: {error}")
 
 
-def _parse_row(line: str, default_name: str) -> NamedSketch:
+def _parse_row(line: str, default_name: str, url: str) -> NamedSketch:
     row = json.loads(line)
     if not isinstance(row, dict) or "drawing" not in row:
         raise ValueError('it has no "drawing"')
@@ -63,4 +80,4 @@ def _parse_row(line: str, default_name: str) -> NamedSketch:
         raise ValueError("a stroke is not a list of x and an equally long list of y")
     check_counts(sum(len(stroke[0]) for stroke in row["drawing"]), len(row["drawing"]))
     strokes = (np.array(stroke[:2], float).T for stroke in row["drawing"])  # raw rows add a list of times
-    return NamedSketch(str(row.get("key_id", default_name)), Sketch.from_strokes(strokes))
+    return NamedSketch(str(row.get("key_id", default_name)), Sketch.from_strokes(strokes), url=url)

@@ -22,6 +22,6 @@ def entries(stem: str, url: str) -> Iterator[NamedSketch | InputError]:
             rows = array_of(item)
             if not isinstance(rows, np.ndarray) or rows.shape[1:] != (3,):
                 raise ValueError("not rows of x, y and a flag")
-            yield NamedSketch(key.strip("/"), checked_sketch(rows[:, :2], rows[:, 2]))
+            yield NamedSketch(key.strip("/"), checked_sketch(rows[:, :2], rows[:, 2]), url=url)
         except ValueError as error:
             yield InputError(f"{url}, {key}: {error}")

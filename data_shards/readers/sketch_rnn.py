@@ -38,7 +38,7 @@ def entries(stem: str, url: str) -> Iterator[SketchEntry]:
                 drawings = _drawings(file.read(member.file_size))  # which may be a lie, and bounds it then
             for index, rows in enumerate(drawings):
                 try:
-                    yield NamedSketch(f"{stem}-{key}-{index}", _sketch(rows))
+                    yield NamedSketch(f"{stem}-{key}-{index}", _sketch(rows), url=url)
                 except ValueError as error:
                     yield InputError(f"{url}, {key}[{index}]: {error}")
 

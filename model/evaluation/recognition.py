@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from photo2strokes.data_shards import sources, storage
 from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.input_files import InputFiles
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.model.evaluation import canvas, fitting
 from photo2strokes.model.evaluation.resnet import ResidualBlock
@@ -28,9 +29,12 @@ class LabelledSet:
 
     def __init__(self, url: str, right_classes: Sequence[str]) -> None:
         self.files: dict[str, list[str]] = {}
-        for name, file in storage.find(url, sources.SKETCH_SUFFIXES).items():
+        self.inputs = InputFiles()
+        for name, file in self.inputs.find(url, sources.SKETCH_SUFFIXES).items():
             *folders, file_name = name.split("/")
             self.files.setdefault(folders[-1] if folders else file_name.partition(".")[0], []).append(file)
+        if self.inputs.unreadable:
+            raise self.inputs.unreadable[0]
         self.classes = sorted(self.files)
         if unknown := [name for name in right_classes if name not in self.files]:
             raise InputError(f"{url} has no class {unknown[0]!r}; it has {', '.join(self.classes[:8])}, ...")
@@ -53,7 +57,7 @@ class LabelledSet:
         for name in self.classes:
             for file in self.files[name]:
                 if (size := storage.size(file)) > HASHED_BYTES:
-                    digest.update(f"{name}{size}".encode() + storage.read_start(file, HASHED_BYTES))
+                    digest.update(f"{name}{size}".encode() + storage.read_range(file, 0, HASHED_BYTES))
                 else:
                     digest.update(name.encode() + storage.read(file))
         return digest.hexdigest()
