@@ -138,7 +138,7 @@ def _connected(
         if may_grow or sum(group.count for group in connected.nodes) > 1:
             preflight.check_results_are_shared(settings)
         plan = plan_on(connected.nodes)
-        mlflow_store.experiment(settings.name, settings.storage)
+        mlflow_store.check_registry(mlflow_store.experiment(settings.name, settings.storage).experiment_id)
         yield connected, plan
 
 

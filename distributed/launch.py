@@ -1,7 +1,9 @@
 """Runs the workers on Ray Train, starts them again when one is lost, and hands on what they say."""
 
+import math
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,6 +12,8 @@ from typing import Any
 import ray
 import ray.train
 from ray.train.torch import TorchTrainer
+from ray.train.v2._internal.execution.callback import ControllerCallback
+from ray.train.v2._internal.execution.controller.state import RunningState
 from ray.train.v2.api.config import FailureConfig, ScalingConfig
 
 from photo2strokes.data_shards.errors import HelperLostError, InputError, OutageError, TrainingError, without_secrets
@@ -63,6 +67,20 @@ def _cause(error: Exception) -> str:
     return without_secrets(" | ".join(dict.fromkeys(first_lines)))
 
 
+class _WaitLimit(ControllerCallback):
+    """Ends a run that has had no workers for too long. Below its minimum, an elastic one would wait for ever."""
+
+    def __init__(self, minutes: float) -> None:
+        self.minutes, self.waiting_since = minutes, time.time()
+
+    def after_controller_state_update(self, previous_state: Any, current_state: Any) -> None:
+        if isinstance(previous_state, RunningState) or isinstance(current_state, RunningState):
+            self.waiting_since = time.time()
+        elif time.time() - self.waiting_since > 60 * self.minutes:
+            self.waiting_since = time.time()
+            raise TimeoutError(f"the cluster had no room for them for {self.minutes:g} minutes")
+
+
 class _Trainer(TorchTrainer):
     def _register_sigint_handler(self, controller: Any) -> None:
         """Ray's handler would kill the workers before they have saved."""
@@ -92,7 +110,8 @@ def _trainer(assignment: Assignment, scratch: str) -> TorchTrainer:
         run_config=ray.train.RunConfig(
             name="train",
             storage_path=scratch,  # nothing of Ray's has to outlast this call; see run_folder.py
-            failure_config=FailureConfig(controller_failure_limit=MINUTES_TO_GET_NODES),  # a minute a try
+            failure_config=FailureConfig(controller_failure_limit=math.ceil(MINUTES_TO_GET_NODES)),  # a minute a try
+            callbacks=[_WaitLimit(MINUTES_TO_GET_NODES)],  # type: ignore[list-item]  # mypy sees Train V1
         ),
     )
 

@@ -2,8 +2,10 @@
 
 import logging
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -11,11 +13,12 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 
 import mlflow as mlflow
+import sqlalchemy
 from mlflow.exceptions import MlflowException
 
 from photo2strokes import __version__
 from photo2strokes.data_shards import patience, storage
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.errors import InputError, is_full_disk
 from photo2strokes.distributed.home import home, local_store
 
 T = TypeVar("T")
@@ -23,7 +26,12 @@ T = TypeVar("T")
 
 def tracking_uri() -> str:
     """The user's, or else a SQLite file in our home folder. It may hold a password."""
-    return mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else f"sqlite:///{local_store()}"
+    return mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else local_store_uri()
+
+
+def local_store_uri() -> str:
+    """With the escapes that SQLAlchemy expects in a path."""
+    return sqlalchemy.URL.create("sqlite", database=str(local_store())).render_as_string()
 
 
 def server() -> str | None:
@@ -39,7 +47,7 @@ def is_a_file() -> bool:
 
 def activate() -> mlflow.MlflowClient:
     """Makes that store the process's own, as logging a model needs. Only commands do this."""
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # it logs a traceback for errors that it then raises
     if not mlflow.is_tracking_uri_set():
         local_store().parent.mkdir(parents=True, exist_ok=True)
         mlflow.set_tracking_uri(tracking_uri())
@@ -52,6 +60,7 @@ def experiment(name: str, run_storage: str | None = None) -> "mlflow.entities.Ex
     client, location = activate(), None
     if not (server() or _is_databricks()):
         location = storage.join(run_storage if run_storage and not is_a_file() else str(home()), "artifacts")
+        location = location if storage.is_remote(location) else Path(location).as_uri()  # MLflow unescapes a path too
     with blame("MLflow"):
         if not client.get_experiment_by_name(name):
             with unless_it_exists():
@@ -59,6 +68,22 @@ def experiment(name: str, run_storage: str | None = None) -> "mlflow.entities.Ex
         found: mlflow.entities.Experiment | None = client.get_experiment_by_name(name)
     assert found
     return found
+
+
+def check_registry(experiment_id: str) -> None:
+    """Makes sure that the store can log and register a model, which a run asks of it only at its end."""
+    client = activate()
+    with blame("MLflow"):
+        try:
+            client.search_logged_models([experiment_id], max_results=1)
+            client.search_registered_models(max_results=1)
+        except MlflowException as error:
+            if error.error_code not in ("ENDPOINT_NOT_FOUND", "NOT_IMPLEMENTED"):
+                raise
+            raise InputError(
+                f"MLflow at {server()} cannot register this run's model: the server must be version 3 or later, "
+                "with a model registry"
+            ) from error
 
 
 def new_run(experiment_name: str, parameters: dict[str, Any], tags: dict[str, str]) -> tuple[mlflow.MlflowClient, str]:
@@ -77,6 +102,8 @@ def patiently(attempt: Callable[[], T]) -> T:
     """Waits for a store that is away. `attempt` must be safe to repeat."""
 
     def may_pass(error: BaseException) -> bool:
+        if is_full_disk(error):
+            return False
         if isinstance(error, MlflowException):
             return error.get_http_status_code() in (429, 500, 502, 503, 504)
         return patience.may_pass(error)
@@ -90,8 +117,13 @@ def blame(subject: str, *faults: type[Exception]) -> Iterator[None]:
     caught: tuple[type[Exception], ...] = (MlflowException, *faults)
     try:
         yield
-    except caught as error:
-        raise InputError(f"{subject}: {error}") from error
+    except Exception as error:
+        if is_full_disk(error):  # its own message is a page of SQL, or a list of every file
+            places = f"{tempfile.gettempdir()} or {server() or home()}"
+            raise InputError(f"{subject}: No space left on device, in {places}") from error
+        if isinstance(error, caught):
+            raise InputError(f"{subject}: {error}") from error
+        raise
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import socket
 
 import ray
+import ray.train.torch
 import requests
 import torch
 
@@ -11,6 +12,7 @@ from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed import source_code
 from photo2strokes.distributed.assignment import Assignment
+from photo2strokes.model.devices import gpu_fault
 
 
 def node_name() -> str:
@@ -37,10 +39,12 @@ def _code(assignment: Assignment) -> None:
 
 
 def _device(device: str | None) -> None:
-    if device == "cuda" and not torch.cuda.is_available():
+    if device != "cuda":
+        return
+    if fault := gpu_fault(str(ray.train.torch.get_device()) if torch.cuda.is_available() else device):
         raise InputError(
-            f"Ray lists a GPU that torch {torch.__version__} cannot use; "
-            "install NVIDIA's driver and a CUDA build of torch, or pass --device cpu"
+            f"Ray lists a GPU that torch cannot use ({fault}); "
+            "install NVIDIA's driver and a CUDA build of torch that supports the card, or pass --device cpu"
         )
 
 

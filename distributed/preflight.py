@@ -68,7 +68,7 @@ def check_results_are_shared(settings: Settings) -> None:
     else:
         artifacts = mlflow_store.experiment(settings.name, settings.storage).artifact_location
         is_local = artifacts.startswith(("/", ".", "file:"))
-        if is_local and not artifacts.removeprefix("file://").startswith(f"{settings.storage}/"):
+        if is_local and not storage.local_path(artifacts).startswith(f"{settings.storage}/"):
             faults.append(
                 f"MLflow keeps the artifacts of {settings.name} in {artifacts}, so start it with "
                 "--artifacts-destination s3://BUCKET/mlflow and pass a new --name"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from photo2strokes.data_shards.errors import InputError, without_secrets
+from photo2strokes.data_shards.errors import InputError, is_full_disk, without_secrets
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed.home import demo_data
 from photo2strokes.distributed.mlflow_store import mlflow, unless_it_exists
@@ -15,9 +15,10 @@ from photo2strokes.distributed.model_source import model_folder
 from photo2strokes.distributed.run_folder import RunFolder
 from photo2strokes.distributed.tracking import TrackedRun
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.validation import SCORE_VERSION, Validator
+from photo2strokes.model.validation import SCORE_VERSION, Tries, Validator
 
 CHAMPION = "champion"
+LEAST_FIDELITY = 0.9  # of the champion's, for a model that displaces it
 # What drawing needs. The project itself travels inside the model, and is never asked of an index.
 REQUIREMENTS = (
     *("fsspec", "loky", "mlflow", "numpy", "opencv-python-headless", "pillow", "pillow-heif"),
@@ -56,43 +57,58 @@ def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest, pa
         source = _log_pyfunc(run, model, package)
         tags = {"validation_score": score, "score_version": SCORE_VERSION, "data_hash": manifest.hash}
         number = client.create_model_version(name, source.model_uri, run.id, tags, model_id=source.model_id).version
-    holder = str(client.get_registered_model(name).aliases.get(CHAMPION, number))
-    wins = holder == str(number) or (
-        _may_compete(run, name, manifest) and _beats_champion(run, model, score, name, validator)
-    )
-    if wins:
+    reason = None
+    if str(client.get_registered_model(name).aliases.get(CHAMPION, number)) != str(number):
+        reason = _demo_objection(run, name, manifest) or _why_the_champion_stays(run, model, name, validator)
+    if reason:
+        print(without_secrets(f"The champion stays, as {reason}."), file=sys.stderr)
+    else:
         client.set_registered_model_alias(name, CHAMPION, number)
-    return Registered(f"models:/{name}/{number}", score, wins)
+    return Registered(f"models:/{name}/{number}", score, not reason)
 
 
-def _may_compete(run: TrackedRun, name: str, manifest: Manifest) -> bool:
-    """Or a forgotten --data would let made-up furniture displace a model of real data."""
-    if manifest.url != str(demo_data()):
-        return True
-    return bool(run.client.get_model_version_by_alias(name, CHAMPION).tags.get("data_hash") == manifest.hash)
+def _demo_objection(run: TrackedRun, name: str, manifest: Manifest) -> str | None:
+    """Keeps a run on the demo set, as after a forgotten --data, from displacing a model of other data."""
+    is_demo = manifest.url == str(demo_data())
+    if is_demo and run.client.get_model_version_by_alias(name, CHAMPION).tags.get("data_hash") != manifest.hash:
+        return "this run used the demo set"
+    return None
 
 
-def _beats_champion(run: TrackedRun, model: Model, score: float, name: str, validator: Validator) -> bool:
-    """The champion is scored again on this run's validation split."""
+def _why_the_champion_stays(run: TrackedRun, model: Model, name: str, validator: Validator) -> str | None:
+    """None if `model` displaces it. The champion is scored again, on this run's validation split."""
     try:
         with model_folder(f"models:/{name}@{CHAMPION}") as folder:
             champion = Model.load(folder)
     except InputError as error:
+        if is_full_disk(error):
+            raise
         run.client.list_artifacts(run.id)  # fails if it is MLflow that is away, and not the champion that is damaged
-        print(without_secrets(f"The champion stays, as it cannot be scored: {error}"), file=sys.stderr)
-        return False
+        return f"it cannot be scored: {error}"
     if model.config.draws != champion.config.draws:
-        return model.config.draws
+        return None if model.config.draws else "the new model cannot draw photos"
     if not validator.photos and champion.config.saw_photos:
-        return False  # a score without photos says nothing about drawing them
-    return score > validator.value_of(champion)
+        return "it learnt from photos, and this data set has none to compare on"
+    return objection(validator, validator.tries(model, fresh=True), validator.tries(champion, fresh=True))
+
+
+def objection(validator: Validator, tries: Tries, champion_tries: Tries) -> str | None:
+    """Why a model with these validation drawings does not displace the champion, or None if it does."""
+    new, old = validator.score(tries), validator.score(champion_tries)
+    if new.fidelity < LEAST_FIDELITY * old.fidelity:
+        return (
+            f"its drawings lie clearly nearer the photos: a fidelity of {old.fidelity:.3g} against {new.fidelity:.3g}"
+        )
+    if new.value - old.value <= (spread := validator.spread_of_gain(tries, champion_tries)):
+        return f"it scores {old.value:.3g}, and the new {new.value:.3g} is not above that by the spread of {spread:.2g}"
+    return None
 
 
 def _log_pyfunc(run: TrackedRun, model: Model, package: Path) -> "mlflow.models.model.ModelInfo":
     types, style = mlflow.types, model.nets.USUAL_STYLE
     signature = mlflow.models.ModelSignature(
         inputs=types.Schema([types.ColSpec("binary", "image"), types.ColSpec("binary", "mask", required=False)]),
-        outputs=types.Schema([types.ColSpec("string", "svg"), types.ColSpec("string", "strokes")]),
+        outputs=types.Schema([types.ColSpec("string", name) for name in ("svg", "strokes", "error")]),
         params=types.ParamSchema(
             [
                 types.ParamSpec("seed", "long", 0),

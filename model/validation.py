@@ -23,9 +23,13 @@ from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.model.drawing import Model
 
 SCORE_VERSION = 2
-PHOTOS, PEOPLE, TRIES = 64, 512, 4
+PHOTOS, PEOPLE, TRIES, FRESH_TRIES = 64, 512, 4, 12
 GRID_PHOTOS, GRID_SIDE = 12, 128
+RESAMPLINGS = 200
 _SIDE = 64
+
+Tries = Sequence[Sequence[Sketch]]
+"""Several times over, a drawing of each validation photo."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,10 @@ class Validator:
         self.target_ink, self.target_distance = _ink_and_distance(self._alike(self.targets))
         self.people = _stroke_statistics(self._alike(list(islice(shards.read_sketches(manifest, "train"), PEOPLE))))
 
-    def tries(self, model: Model) -> list[list[Sketch]]:
-        """Several times over, a drawing of each photo."""
-        seeds, style = seed_rows(TRIES, len(self.targets)), model.nets.USUAL_STYLE.but(tries=1)
+    def tries(self, model: Model, *, fresh: bool = False) -> list[list[Sketch]]:
+        """`fresh` tries are more, and have other seeds than those on which a checkpoint was chosen as the best."""
+        seeds = seed_rows(TRIES + FRESH_TRIES, len(self.targets))
+        seeds, style = seeds[TRIES:] if fresh else seeds[:TRIES], model.nets.USUAL_STYLE.but(tries=1)
         if self.photos or model.config.draws:
             return [model.draw(self.photos or self._mocks, row, style) for row in seeds]
         return [model.redraw(self.targets, row, style) for row in seeds]
@@ -61,17 +66,29 @@ class Validator:
     def value_of(self, model: Model) -> float:
         return self.score(self.tries(model)).value
 
-    def score(self, tries: Sequence[Sequence[Sketch]]) -> Score:
+    def score(self, tries: Tries) -> Score:
         alike = [self._alike(drawings) for drawings in tries]
-        every = [drawing for drawings in alike for drawing in drawings]
+        every, measures = [drawing for drawings in alike for drawing in drawings], self._measures(alike)
         return Score(
-            fidelity=float(np.mean([self._fidelity(drawings) for drawings in alike])),
-            likeness=self._likeness(every),
+            fidelity=_fidelity(measures),
+            likeness=self._likeness(measures),
             median_strokes=float(np.median([len(drawing.strokes) for drawing in every])),
             median_points=float(np.median([drawing.point_count for drawing in every])),
         )
 
-    def grid(self, tries: Sequence[Sequence[Sketch]]) -> Pixels:
+    def spread_of_gain(self, tries: Tries, rival_tries: Tries) -> float:
+        """The standard error of the difference between two scores, by resampling the photos and the tries."""
+        ours, theirs = (self._measures([self._alike(row) for row in each]) for each in (tries, rival_tries))
+        (rows, photos), random = ours.shape[:2], np.random.default_rng(0)
+
+        def resampled(measures: np.ndarray, chosen_photos: np.ndarray) -> float:
+            sample = measures[random.integers(rows, size=(rows, photos)), chosen_photos]
+            return _fidelity(sample) * self._likeness(sample)
+
+        choices = random.integers(photos, size=(RESAMPLINGS, photos))
+        return float(np.std([resampled(ours, chosen) - resampled(theirs, chosen) for chosen in choices]))
+
+    def grid(self, tries: Tries) -> Pixels:
         """The same photos at every validation, with two drawings of each below."""
         drawn = [
             [raster.on_paper(s.strokes, GRID_SIDE) for s in row[:GRID_PHOTOS]] for row in (self.targets, *tries[:2])
@@ -86,30 +103,36 @@ class Validator:
     def _alike(self, sketches: Sequence[Sketch]) -> list[Sketch]:
         return [sketch.prepared(self.preprocessing) for sketch in sketches]
 
-    def _fidelity(self, drawings: Sequence[Sketch]) -> float:
-        """exp(−3 r), where r is the chamfer distance to a drawing's own edges over that to the others'.
+    def _measures(self, tries: Tries) -> np.ndarray:
+        """(tries, photos, 8): whether there is ink, the two chamfer distances of `_fidelity`, and the statistics."""
+        rows = []
+        for drawings in tries:
+            ink, distance = _ink_and_distance(drawings)
+            chamfer = ink @ self.target_distance.T + distance @ self.target_ink.T
+            own = chamfer.diagonal()
+            others = (chamfer.sum(1) - own) / (len(self.targets) - 1)
+            rows.append(np.column_stack([ink.any(1), own, others, _stroke_statistics(drawings)]))
+        return np.stack(rows)
 
-        Drawings of the wrong photo have r = 1, which gives 0.05. A blank counts as 0.
-        """
-        ink, distance = _ink_and_distance(drawings)
-        drawn = ink.any(1)
-        if not drawn.any():
-            return 0.0
-        chamfer = ink @ self.target_distance.T + distance @ self.target_ink.T
-        own = chamfer.diagonal()
-        others = (chamfer.sum(1) - own) / (len(self.targets) - 1)
-        ratio = own[drawn].sum() / max(others[drawn].sum(), 1e-9)
-        return float(drawn.mean() * np.exp(-3 * ratio))
-
-    def _likeness(self, drawings: Sequence[Sketch]) -> float:
+    def _likeness(self, measures: np.ndarray) -> float:
         """1 / (1 + (‖d‖ / 1.2)⁶), where d holds each statistic's Wasserstein distance to people's, in their deviations.
 
         It is flat near people, where these statistics say little, so that fidelity decides among good models.
         """
         quantiles = np.linspace(0.025, 0.975, 20)
-        gaps = np.quantile(_stroke_statistics(drawings), quantiles, 0) - np.quantile(self.people, quantiles, 0)
+        gaps = np.quantile(measures[..., 3:], quantiles, (0, 1)) - np.quantile(self.people, quantiles, 0)
         distance = np.linalg.norm(np.abs(gaps).mean(0) / np.maximum(self.people.std(0), 0.05))
         return float(1 / (1 + (distance / 1.2) ** 6))
+
+
+def _fidelity(measures: np.ndarray) -> float:
+    """exp(−3 r), where r is the chamfer distance to a drawing's own edges over that to the others'.
+
+    Drawings of the wrong photo have r = 1, which gives 0.05. A blank counts as 0.
+    """
+    drawn, own, others = measures[..., :3].transpose(2, 0, 1)
+    ratio = (drawn * own).sum(1) / np.maximum((drawn * others).sum(1), 1e-9)
+    return float(np.mean(drawn.mean(1) * np.exp(-3 * ratio)))
 
 
 def seed_rows(rows: int, photos: int) -> list[list[int]]:

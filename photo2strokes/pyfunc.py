@@ -1,12 +1,14 @@
 """The `loader_module` of registered models: what `mlflow.pyfunc.load_model` calls."""
 
 import json
+import sys
 from typing import Any
 
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from photo2strokes.data_shards.errors import InputError
+from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.sketcher import Sketcher
 
 
@@ -15,18 +17,25 @@ class SketcherModel:
         self.sketcher = sketcher
 
     def predict(self, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """For each file's bytes in `image`, and perhaps in `mask`: an `svg`, and `strokes` as JSON lists of points."""
-        photos, sketches = [_content(cell) or b"" for cell in model_input["image"]], []
+        """For each file's bytes in `image`, and perhaps in `mask`: an `svg`, and `strokes` as JSON lists of points.
+
+        Of several rows, one that cannot be read gets its cause in `error` instead. Alone, it fails the call.
+        """
+        photos = [_content(cell) or b"" for cell in model_input["image"]]
         masks = list(map(_content, model_input["mask"])) if "mask" in model_input else None
         try:
-            for row, drawn in enumerate(self.sketcher.draw_all(photos, masks=masks, **(params or {}))):
-                if isinstance(drawn, InputError):
-                    raise InputError(f"row {row}: {drawn}")
-                sketches.append(drawn)
+            drawn = list(self.sketcher.draw_all(photos, masks=masks, **(params or {})))
+            if len(drawn) == 1 and isinstance(drawn[0], InputError):
+                raise drawn[0]
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
-        strokes = [json.dumps([s.astype(float).round(2).tolist() for s in sketch.strokes]) for sketch in sketches]
-        return pd.DataFrame({"svg": [sketch.svg() for sketch in sketches], "strokes": strokes}, model_input.index)
+        return pd.DataFrame(list(map(_row, drawn)), model_input.index, ["svg", "strokes", "error"], dtype=object)
+
+
+def _row(drawn: Sketch | InputError) -> tuple[str | None, ...]:
+    if isinstance(drawn, InputError):
+        return None, None, str(drawn)
+    return drawn.svg(), json.dumps([stroke.astype(float).round(2).tolist() for stroke in drawn.strokes]), None
 
 
 def _content(cell: object) -> bytes | None:
@@ -35,4 +44,9 @@ def _content(cell: object) -> bytes | None:
 
 
 def _load_pyfunc(data_path: str) -> SketcherModel:
-    return SketcherModel(Sketcher.load(data_path))
+    model = SketcherModel(Sketcher.load(data_path))
+    if "mlflow.pyfunc.scoring_server.app" in sys.modules:  # that module is loading us, to serve us
+        from photo2strokes.serving import guard_the_server
+
+        guard_the_server()
+    return model

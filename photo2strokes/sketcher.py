@@ -5,7 +5,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
-import torch
 from PIL import Image
 
 from photo2strokes.data_shards.errors import InputError
@@ -16,6 +15,7 @@ from photo2strokes.data_shards.processes import in_processes, usable_cores
 from photo2strokes.data_shards.sketch import Sketch
 from photo2strokes.distributed.model_source import model_folder
 from photo2strokes.model.accelerate import one_thread
+from photo2strokes.model.devices import choose_device
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.masks.finder import MaskFinder
 from photo2strokes.model.settings import AUTO_MASK, BUILTIN
@@ -33,11 +33,9 @@ class Sketcher:
     def load(cls, model: str | Path = BUILTIN, *, device: str | None = None) -> Self:
         """From a `models:/` or `runs:/` URI or a folder, or the model that ships with the package.
 
-        It draws on a GPU if there is one, unless `device` is "cpu".
+        It draws on a GPU if there is one that works, unless `device` is "cpu".
         """
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        if device.startswith("cuda") and not torch.cuda.is_available():
-            raise InputError(f"the device is {device}, and torch {torch.__version__} finds no GPU")
+        device = choose_device(device)
         with model_folder(str(model)) as folder:
             loaded = Model.load(folder)
         if not loaded.config.draws:

@@ -1,11 +1,14 @@
 """Who holds the champion alias, in a real MLflow store."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 
-from photo2strokes import Sketcher
+from photo2strokes import Sketch, Sketcher
+from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed import registry, source_code
 from photo2strokes.distributed.home import demo_data
@@ -13,7 +16,8 @@ from photo2strokes.distributed.mlflow_store import mlflow
 from photo2strokes.distributed.tracking import TrackedRun
 from photo2strokes.model.model_config import BUILTIN_FOLDER
 from photo2strokes.model.report import Report
-from tests.helpers import train_locally
+from photo2strokes.model.validation import Validator
+from tests.helpers import needs_chairs, train_locally
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +44,53 @@ def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, ske
         champions.append(int(run.client.get_model_version_by_alias("x", "champion").version))
     # The first wins unopposed; one that saw photos beats one that did not; a tie leaves the alias alone.
     assert champions == [1, 2, 2, 4, 4, 4]
+
+
+def test_a_higher_score_near_0_does_not_displace_a_champion_that_lies_nearer_the_photos(data):
+    validator, random = Validator(data), np.random.default_rng(0)
+    people = list(shards.read_sketches(data, "train"))
+    of_other_photos = [list(random.choice(people, len(validator.targets))) for _ in range(12)]
+    # Right, but in so many pieces that it is nothing like people's.
+    dashes = [
+        [Sketch(tuple(s[n : n + 2] for s in e.strokes for n in range(len(s) - 1)) * 3) for e in validator.targets]
+    ]
+    validator.preprocessing = replace(validator.preprocessing, max_points=500)
+    gain = validator.score(of_other_photos).value - validator.score(dashes * 12).value
+    assert gain > validator.spread_of_gain(of_other_photos, dashes * 12)
+    assert "clearly nearer the photos" in registry.objection(validator, of_other_photos, dashes * 12)
+
+
+@needs_chairs
+def test_a_champion_falls_to_a_better_model_and_not_to_a_luckier_copy_of_itself(chairs):
+    validator, pairs = Validator(chairs), shards.read_pairs(chairs, "validation", 64)
+    own = [np.flatnonzero(pairs.owners == photo) for photo in range(len(pairs.photos))]
+    people = [[pairs.sketches[each[turn % len(each)]] for each in own] for turn in range(4)]
+    luckier = [*people[:3], max(people, key=lambda row: validator.score([row]).value)]
+    unlucky = [*people[:3], min(people, key=lambda row: validator.score([row]).value)]
+    assert validator.score(luckier).value > validator.score(unlucky).value
+    assert "not above that by the spread" in registry.objection(validator, luckier, unlucky)
+    assert registry.objection(validator, people, [row[1:] + row[:1] for row in people]) is None
+
+
+def test_an_untrained_model_never_displaces_the_shipped_one(data, tmp_path):
+    validator = Validator(data)
+    shipped = validator.tries(Sketcher.load().model, fresh=True)
+    for seed in range(3):
+        untrained = train_locally(data, steps=1, recipe="spatial", seed=seed)[0]
+        assert "clearly nearer" in registry.objection(validator, validator.tries(untrained, fresh=True), shipped)
+
+
+@pytest.mark.parametrize("name", ["my%20home", "a::b", "100% #1?", "é [x]"])
+def test_everything_stays_in_a_home_folder_of_any_name(name, data, trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("PHOTO2STROKES_HOME", str(home := tmp_path / "homes" / name))
+    run = TrackedRun.create("x", {}, data.hash, {})
+    run.log_checkpoint(trained, "best")
+    registry.register(run, trained, "x", data, source_code.copy_to(tmp_path))
+    mlflow.set_tracking_uri(None)
+    for uri in ("models:/x@champion", f"runs:/{run.id}/checkpoints/best"):
+        assert Sketcher.load(uri).model.config.draws
+    assert list(home.parent.iterdir()) == [home] and (home / "mlflow.db").exists()
+    assert len(list(home.rglob("model.safetensors"))) == 2
 
 
 def test_a_report_arrives_once_even_if_its_answer_was_lost_or_its_step_is_done_again(data, monkeypatch):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,14 +13,16 @@ from torch import Tensor, nn
 from tqdm import trange
 
 from photo2strokes.model.accelerate import has_bfloat16
+from photo2strokes.model.devices import choose_device
 from photo2strokes.model.drawing import read_tensors, write_tensors
 
 SEED = 0
 Network = TypeVar("Network", bound=nn.Module)
 
 
+@cache
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device(choose_device())
 
 
 def fingerprint(*ingredients: object) -> str:

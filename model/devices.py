@@ -1,0 +1,31 @@
+"""Chooses between a GPU and the CPU."""
+
+import logging
+import warnings
+
+import torch
+
+from photo2strokes.data_shards.errors import InputError
+
+
+def gpu_fault(device: str = "cuda") -> str | None:
+    """Why torch cannot compute on this GPU, or None. It also lists a card that is too old for its build."""
+    if not torch.cuda.is_available():
+        return f"torch {torch.__version__} finds no GPU"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device=device).exp().item()
+    except (RuntimeError, AssertionError) as error:
+        return f"torch {torch.__version__} cannot use the GPU: {str(error).strip().splitlines()[0]}"
+    return None
+
+
+def choose_device(wanted: str | None = None) -> str:
+    """The device that was asked for, or else a GPU if there is one that works."""
+    if wanted is None:
+        if (fault := gpu_fault()) and torch.cuda.is_available():
+            logging.getLogger(__name__).warning(f"Using the CPU, as {fault}")
+        return "cpu" if fault else "cuda"
+    if wanted.startswith("cuda") and (fault := gpu_fault(wanted)):
+        raise InputError(f"the device is {wanted}, and {fault}")
+    return wanted
