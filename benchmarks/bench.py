@@ -16,6 +16,7 @@ PARTS = {
     "draw": drawing_speed.draw,
     "serve": drawing_speed.serve,
     "pack": packing_speed.pack,
+    "convert": packing_speed.convert,
     "help": packing_speed.command_line,
 }
 

@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.measure import Inputs, Rows, median_seconds, photo2strokes, python
 from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.processes import usable_cores
+from photo2strokes.data_shards.readers.svg import parse_svg
 
 
 def pack(inputs: Inputs) -> Rows:
@@ -31,6 +32,23 @@ def pack(inputs: Inputs) -> Rows:
         yield f"{count} photos", f"{ran.seconds:.1f} s, {rate:.0f} photos/s a core, {ran.peak_mib:.0f} MiB"
         shutil.rmtree(inputs.scratch / "set")
     shutil.rmtree(folder)
+
+
+def convert(inputs: Inputs) -> Rows:
+    """People's sketches, repeated; and one line in an SVG that also embeds an image."""
+    rows, many = inputs.sketches.read_bytes().splitlines(keepends=True), inputs.scratch / "many.ndjson"
+    for count in (200_000, 2_000_000):
+        with many.open("wb") as file:
+            file.writelines(islice(cycle(rows), count))
+        for out in (inputs.scratch / "converted.ndjson", inputs.scratch / "converted.npz"):
+            ran = photo2strokes("convert", many, "--out", out)
+            yield f"{count} rows to {out.suffix}", f"{count / ran.seconds:.0f} rows/s, {ran.peak_mib:.0f} MiB"
+            out.unlink()
+    many.unlink()
+    for mib in (3, 30):
+        image = f'<image href="data:image/png;base64,{"A" * (mib << 20)}"/>'
+        content = f'<svg>{image}<path d="M1 1 9 9" stroke="red"/></svg>'.encode()
+        yield f"an SVG with an image of {mib} MiB", f"{1000 * median_seconds(partial(parse_svg, content), 3):.0f} ms"
 
 
 def command_line(inputs: Inputs) -> Rows:

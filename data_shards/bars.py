@@ -26,17 +26,25 @@ def inside_bars(pixels: Pixels) -> tuple[slice, slice]:
     columns = _between_bars(pixels[rows].swapaxes(0, 1))
     if (rows, columns) == whole or not ground.foreground(inside := pixels[rows, columns]).any():
         return whole  # a plain box is the object
-    return whole if is_framed and not (ground.is_white(inside) or ground.evened(inside)) else (rows, columns)
+    # Around a plain picture, black is a frame, and white the ground of an object such as a book.
+    is_white = (around[[0, -1]] >= 255 - GROUND_TOLERANCE).all()
+    if (is_framed or is_white) and bool(is_framed) != bool(ground.is_white(inside) or ground.evened(inside)):
+        return whole
+    return rows, columns
 
 
 def _between_bars(pixels: Pixels) -> slice:
     """The rows between the bars above and below. Only a black bar counts without its twin."""
     (top, above), (bottom, below) = _bar(pixels), _bar(pixels[::-1])
     if not (top and bottom and abs(above - below).max() <= GROUND_TOLERANCE):
-        top, bottom = (
-            n * (c.max() < BLACK and n < WIDEST_BAR * len(pixels)) for n, c in ((top, above), (bottom, below))
-        )
+        top, bottom = top * _stands_alone(pixels, top, above), bottom * _stands_alone(pixels[::-1], bottom, below)
     return slice(top, len(pixels) - bottom) if len(pixels) - top - bottom > 4 * BLUR else slice(0, len(pixels))
+
+
+def _stands_alone(pixels: Pixels, height: int, colour: np.ndarray) -> bool:
+    """Whether the bar at the top is black, and has nothing of its colour below it, as a table has legs."""
+    is_apart = (abs(pixels[height] - colour).max(1) > GROUND_TOLERANCE).mean() >= STRAIGHT_EDGE
+    return bool(colour.max() < BLACK and height < WIDEST_BAR * len(pixels) and is_apart)
 
 
 def _bar(pixels: Pixels) -> tuple[int, np.ndarray]:

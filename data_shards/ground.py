@@ -21,11 +21,11 @@ def foreground(pixels: Pixels, colour: np.ndarray | None = None, tolerance: floa
 
 
 def ground_colour(pixels: Pixels) -> np.ndarray:
-    return np.asarray(np.median(_border(pixels), axis=0))
+    return np.asarray(np.median(border(pixels), axis=0))
 
 
 def is_white(pixels: Pixels, share: float = WHITE_SHARE) -> bool:
-    return bool((_border(pixels).min(1) >= 255 - GRAIN).mean() >= share)
+    return bool((border(pixels).min(1) >= 255 - GRAIN).mean() >= share)
 
 
 def cut_out(pixels: Pixels, cover: Pixels) -> Grounded:
@@ -37,7 +37,7 @@ def cut_out(pixels: Pixels, cover: Pixels) -> Grounded:
     return _blended(pixels, WHITE, cover), WHITE
 
 
-def _border(pixels: np.ndarray) -> np.ndarray:
+def border(pixels: np.ndarray) -> np.ndarray:
     return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
 
 
@@ -76,7 +76,7 @@ def evened(pixels: Pixels) -> Grounded | None:
 
 
 def without_grain(pixels: Pixels, colour: np.ndarray) -> Pixels:
-    grain = np.quantile(abs(_border(pixels) - colour).max(1), PLAIN_SHARE)
+    grain = np.quantile(abs(border(pixels) - colour).max(1), PLAIN_SHARE)
     if grain < GRAIN:
         return pixels
     width = 2 * max(1, max(pixels.shape) // 256) + 1

@@ -28,7 +28,7 @@ class InputFiles:
         """Each file or folder that is there and is not read, with the reason."""
         return [f"{url}: {cause}" for url, cause in sorted(self._causes.items()) if url not in self.urls]
 
-    def find(self, url: str, suffixes: tuple[str, ...]) -> dict[str, str]:
+    def find(self, url: str, suffixes: tuple[str, ...], *, with_outputs: bool = False) -> dict[str, str]:
         """The file `url`, or the visible files with these suffixes below it: relative name → URL."""
         if not storage.exists(url):
             raise InputError(f"{url}: no such file or folder")
@@ -36,7 +36,7 @@ class InputFiles:
             self.urls.add(url)
             return {posixpath.basename(url if storage.is_remote(url) else storage.local_path(url)): url}
         found, failures_before = {}, len(self.unreadable)
-        for name in sorted(storage.names_below(url) if storage.is_remote(url) else self._walk(url)):
+        for name in sorted(storage.names_below(url) if storage.is_remote(url) else self._walk(url, suffixes)):
             if "/." in f"/{name}":
                 self._causes[storage.join(url, name)] = "hidden"
             elif not name.lower().endswith(suffixes):
@@ -48,7 +48,8 @@ class InputFiles:
         if not found:
             raise InputError(f"{url}: the folder holds no {', '.join(suffixes)} file")
         self.urls.update(found.values())
-        self._pass_over_outputs(url, found)
+        if self.out and not with_outputs:
+            self._pass_over_outputs(url, found)
         return {name: file for name, file in found.items() if file in self.urls}
 
     def pass_over(self, url: str, cause: str) -> None:
@@ -56,15 +57,17 @@ class InputFiles:
         self._causes[url] = cause
 
     def _pass_over_outputs(self, folder: str, found: dict[str, str]) -> None:
-        root = storage.absolute(folder)
-        if in_out := [url for name, url in found.items() if self.out and f"{root}/{name}".startswith(f"{self.out}/")]:
-            sources = set(map(provenance.source_hash, self.urls))
-            for url in in_out:
-                with suppress(InputError):  # it is named when it is read
-                    if (source := provenance.source_hash_in(url)) in sources and source != provenance.source_hash(url):
-                        self.pass_over(url, "an output of an earlier run")
+        root, made_from = storage.absolute(folder), {}
+        for url in (url for name, url in found.items() if f"{root}/{name}".startswith(f"{self.out}/")):
+            with suppress(InputError):  # it is named when it is read
+                if (source := provenance.source_hash_in(url)) not in (None, provenance.NO_INPUT):
+                    made_from[url] = source
+        inputs = set(map(provenance.hash_of_file, self.urls)) if made_from else set()
+        for url, source in made_from.items():
+            if source in inputs:
+                self.pass_over(url, "an output of an earlier run")
 
-    def _walk(self, folder: str) -> Iterator[str]:
+    def _walk(self, folder: str, suffixes: tuple[str, ...]) -> Iterator[str]:
         """Yields the relative name of each file. Links to folders are followed last, and no folder is entered twice."""
         root = Path(storage.absolute(folder))
         pending, entered = deque([""]), set[Path]()
@@ -85,8 +88,8 @@ class InputFiles:
                 try:
                     mode = entry.stat().st_mode
                 except OSError as error:
-                    if "." in entry.name:
-                        yield name  # if it is an input, reading it names the cause
+                    if entry.name.lower().endswith(suffixes) or entry.name.startswith("."):
+                        yield name  # reading it names the cause
                     else:  # perhaps a link to a disk that is not mounted
                         self.unreadable.append(CutOffError(f"{storage.join(folder, name)}: {error.strerror}"))
                     continue

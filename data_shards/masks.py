@@ -4,11 +4,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from photo2strokes.data_shards import ground
 from photo2strokes.data_shards.images import PhotoSource, Picture, opened, turned
 from photo2strokes.data_shards.raster import Pixels
 
 MOST_COVERED = 0.9  # of the page; an alpha that covers more has only rounded the corners, or made a frame
-HAZE = 0.125  # of the highest value; background removers and JPEG leave less than this behind
+HAZE = (0.04, 0.125)  # of the highest value: background removers and JPEG leave up to this much behind
+MOST_LABELS = 24
 INVERTED_BORDER = 0.6
 CLEARLY_BETTER = 1.25  # times the edges along a mask's outline, for it to be turned where its shape fits either way
 
@@ -32,20 +34,35 @@ def read_mask(source: PhotoSource, photo: Picture) -> Pixels:
             )
         if not values.any():
             raise ValueError("the mask is all black")
-        whole = (values * np.float32(255 / values.max())).round().astype(np.uint8)  # some tools write 1 for the object
-        upright = Image.fromarray(_without_haze(255 - whole if _is_inverted(whole) else whole))
+        # Tools write any two levels or colours, or a small number for each kind of object.
+        values = values.clip(max=1) if _has_labels(values) else values
+        lowest = values.min() if np.ptp(values) else 0
+        whole = ((values - lowest) * np.float32(255 / (values.max() - lowest))).round().astype(np.uint8)
+        upright = Image.fromarray(_without_haze(~whole if _is_inverted(whole) else whole))
         return _best_fitting(upright, mask, photo)
 
 
 def _without_haze(values: Pixels) -> Pixels:
-    return np.asarray(cv2.threshold(values, HAZE * int(values.max()), 0, cv2.THRESH_TOZERO)[1], np.uint8)
+    """Clears what is hardly above the border's faint values."""
+    least, most = (share * int(values.max()) for share in HAZE)
+    border = ground.border(values)
+    level = np.clip(1.5 * border[border <= most].max(initial=0), least, most)
+    return np.asarray(cv2.threshold(values, level, 0, cv2.THRESH_TOZERO)[1], np.uint8)
+
+
+def _has_labels(mask: Pixels) -> bool:
+    """Whether it has a few levels on black that all mean an object: small numbers, or mostly below the highest."""
+    counts = np.bincount(mask.ravel())
+    is_few = counts[0] and np.count_nonzero(counts) <= MOST_LABELS
+    return bool(
+        is_few and (len(counts) <= MOST_LABELS or (counts[1:-1].sum() > counts[-1] and not ground.border(mask).any()))
+    )
 
 
 def _is_inverted(mask: Pixels) -> bool:
     """Whether the background is white: most of the border is, and more of it than of the whole."""
     is_white = mask > 127
-    border = np.concatenate([is_white[0], is_white[-1], is_white[:, 0], is_white[:, -1]]).mean()
-    return bool(border > max(INVERTED_BORDER, is_white.mean()))
+    return bool(ground.border(is_white).mean() > max(INVERTED_BORDER, is_white.mean()))
 
 
 def _best_fitting(upright: Image.Image, mask: Picture, photo: Picture) -> Pixels:

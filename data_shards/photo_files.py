@@ -23,7 +23,7 @@ def find_photos(inputs: InputFiles, urls: Iterable[str], masks: str | None = Non
     found = [item for url in urls for item in inputs.find(url, PHOTO_SUFFIXES).items()]
     if masks is None:
         return [PhotoFile(*item) for item in found]
-    named, is_folder = inputs.find(masks, PHOTO_SUFFIXES), storage.is_folder(masks)
+    named, is_folder = inputs.find(masks, PHOTO_SUFFIXES, with_outputs=True), storage.is_folder(masks)
     by_stem, are_masks = {_stem(name): url for name, url in named.items()}, set(map(storage.absolute, named.values()))
 
     def mask_of(name: str) -> str:

@@ -1,7 +1,7 @@
 """Marks the files that we write for users, so that only those are ever replaced unasked.
 
 A mark is the last thing in its file, in a form that the format's readers ignore. It has 33 hexadecimal digits: its
-version, a hash of the input's URL, and a hash of all bytes before it, by which an edited file is no longer ours.
+version, a hash of the input's content, and a hash of all bytes before it, by which an edited file is no longer ours.
 """
 
 import hashlib
@@ -16,10 +16,11 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import ExistingFileError
+from photo2strokes.data_shards.errors import ExistingFileError, InputError
 
 VERSION, HASH_DIGITS = "1", 16
 MARK_DIGITS = len(VERSION) + 2 * HASH_DIGITS
+NO_INPUT = "0" * HASH_DIGITS
 LABEL = b"photo2strokes:"
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 
@@ -58,7 +59,7 @@ _ENDINGS: dict[str, tuple[bytes, Callable[[str], bytes]]] = {
 """For each format: how a plain file ends, and what a marked one has instead."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Output:
     url: str
     source: str | None = None
@@ -66,11 +67,18 @@ class Output:
     is_named: bool = True
     """Whether the user chose this file, and not only its folder."""
     overwrite: bool = False
+    source_hash: str | None = None
+    """Of the input, where that is only a part of `source`. Otherwise the file is hashed when that is needed."""
+
+    def input_hash(self) -> str:
+        """Tells inputs apart by their content: a folder may move, and another photo may take a name."""
+        self.source_hash = self.source_hash or (hash_of_file(self.source) if self.source else NO_INPUT)
+        return self.source_hash
 
     def check(self) -> None:
         """Raises ExistingFileError if the file that is there may not be replaced."""
         if not self.overwrite and storage.exists(self.url) and (objection := self._objection()):
-            raise ExistingFileError(f"{self.url} {objection}; pass --overwrite to replace it")
+            raise ExistingFileError(f"{self.url} {objection}; --overwrite (overwrite=True) replaces it")
 
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
@@ -80,7 +88,7 @@ class Output:
             yield file
             length = file.seek(-len(plain_ending), os.SEEK_END)
             digest = _hash_of_start(file, length)
-            file.write(marked_ending(VERSION + source_hash(self.source) + digest))
+            file.write(marked_ending(VERSION + self.input_hash() + digest))
             self.check()  # at the last moment, as another run may be writing there too
 
     def write(self, content: bytes) -> None:
@@ -96,18 +104,26 @@ class Output:
         if not storage.size(self.url):
             return None
         if not (made_from := source_hash_in(self.url)):
-            return "was changed after photo2strokes wrote it" if _mark(self.url) else "was not written by photo2strokes"
-        if self.is_named or made_from == source_hash(self.source):
+            return "was changed after photo2strokes wrote it" if _mark(self.url) else "lacks photo2strokes' mark"
+        if self.is_named or made_from == self.input_hash():
             return None
-        return f"was made from another input than {self.source}"
+        return f"was made from another input than {self.source} as it is now"
 
 
-def source_hash(source: str | None) -> str:
-    return hashlib.sha256(os.fsencode(storage.absolute(source) if source else "")).hexdigest()[:HASH_DIGITS]
+def hash_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:HASH_DIGITS]
+
+
+def hash_of_file(url: str) -> str:
+    try:
+        with storage.on_disk(url) as path, storage.blame(url), Path(path).open("rb") as file:
+            return _hash_of_start(file, file.seek(0, os.SEEK_END))
+    except InputError:  # it is named when it is read
+        return NO_INPUT
 
 
 def source_hash_in(url: str) -> str | None:
-    """The `source_hash` of the input that we made this file from, or None if it is not ours, or was edited."""
+    """The hash of the input that we made this file from, or None if it is not ours, or was edited."""
     if not (mark := _mark(url)):
         return None
     with storage.on_disk(url) as path, storage.blame(url), Path(path).open("rb") as file:

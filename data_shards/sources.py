@@ -15,7 +15,6 @@ from photo2strokes.data_shards.photo_files import PhotoFile, find_photos
 from photo2strokes.data_shards.readers import ndjson, qmul, sketch_rnn
 from photo2strokes.data_shards.readers.entries import MAX_TEXT_BYTES, NamedSketch, SketchEntry
 from photo2strokes.data_shards.readers.scans import read_scan
-from photo2strokes.data_shards.readers.svg import parse_svg
 from photo2strokes.data_shards.storage import composed
 
 _READERS_OF_MANY: dict[str, Callable[[str, str], Iterator[SketchEntry]]] = {
@@ -109,8 +108,12 @@ def _entries_of(name: str, url: str) -> Iterator[SketchEntry]:
 def _read_one(name: str, url: str) -> NamedSketch | InputError:
     try:
         with storage.blame(url, ValueError):
-            is_svg = url.lower().endswith(SVG_SUFFIXES)
-            sketch = parse_svg(storage.read(url, MAX_TEXT_BYTES)) if is_svg else read_scan(url)
+            if url.lower().endswith(SVG_SUFFIXES):
+                from photo2strokes.data_shards.readers.svg import parse_svg  # its libraries take long to load
+
+                sketch = parse_svg(storage.read(url, MAX_TEXT_BYTES))
+            else:
+                sketch = read_scan(url)
     except InputError as error:
         return error
     return NamedSketch(posixpath.splitext(name)[0], sketch, is_file=True, url=url)

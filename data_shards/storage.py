@@ -26,6 +26,7 @@ from photo2strokes.data_shards.errors import InputError, OutageError
 T = TypeVar("T")
 
 _PROTOCOL = re.compile(r"((?:\w+::)*[a-zA-Z][\w+.-]*)://")
+_FILE_URL = re.compile(r"(file|local):(//(localhost(?=/))?|(?=/))")
 _CHAIN = re.compile(r"\w+::|(zip|tar)://|.*::\w+://")  # fsspec's chained URLs; any other "::" is part of a name
 _answered: set[str] = set()
 
@@ -38,7 +39,7 @@ def absolute(url: str | Path) -> str:
 
 def local_path(url: str) -> str:
     """The absolute path that a path or a file:// URL names. Only in a URL is %20 a space."""
-    if scheme := _PROTOCOL.match(url):
+    if scheme := _FILE_URL.match(url):
         url = unquote(url[scheme.end() :], errors="surrogateescape")
     with suppress(RuntimeError):  # a name that begins with ~ and is no user's
         url = str(Path(url).expanduser())
@@ -47,7 +48,7 @@ def local_path(url: str) -> str:
 
 def join(url: str, *names: str) -> str:
     """Appends names as they are, so a file:// URL, in which they would need escaping, becomes a path."""
-    return posixpath.join(local_path(url) if _PROTOCOL.match(url) and not is_remote(url) else url, *names)
+    return posixpath.join(local_path(url) if _FILE_URL.match(url) else url, *names)
 
 
 def composed(name: str) -> str:

@@ -54,18 +54,20 @@ def run(options: argparse.Namespace) -> Result:
 
 
 def _drawn(
-    planned: list[tuple["Output", str, "PhotoFile"]], options: argparse.Namespace, skipped: list[str]
+    planned: list[tuple["Output", str, "PhotoFile"]], options: argparse.Namespace, skipped: list[InputError]
 ) -> Iterator[tuple["Output", str, "Sketch"]]:
     """Replaces each photo by its drawing. One that cannot be read is added to `skipped`."""
     if not planned:
         return
+    from photo2strokes.data_shards.parallel import in_threads
     from photo2strokes.sketcher import Sketcher
 
     how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature", "mask")}
     urls, masks = [photo.url for *_, photo in planned], [photo.mask for *_, photo in planned]
     sketches = Sketcher.load(options.model, device=options.device).draw_all(urls, masks=masks, **how)
-    for (output, key, _), drawn in zip(planned, sketches, strict=True):
+    hashes = in_threads(lambda each: each[0].input_hash(), planned, threads=2)  # ahead, as a bucket is slow
+    for (output, key, _), drawn, _ in zip(planned, sketches, hashes, strict=True):
         if isinstance(drawn, InputError):
-            skipped.append(str(drawn))
+            skipped.append(drawn)
         else:
             yield output, key, drawn

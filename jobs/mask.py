@@ -41,7 +41,7 @@ def _is_kept(output: "Output") -> bool:
 
     if output.is_named or output.overwrite or not (storage.exists(output.url) and storage.size(output.url)):
         return False
-    return provenance.source_hash_in(output.url) in (None, provenance.source_hash(output.source))
+    return provenance.source_hash_in(output.url) in (None, output.input_hash())
 
 
 def _find_and_write(wanted: list["Output"], pictures: outputs.Pictures, backbone: str | None) -> None:
@@ -63,7 +63,7 @@ def _find_and_write(wanted: list["Output"], pictures: outputs.Pictures, backbone
     masks = tqdm(in_threads(as_png, wanted, usable_cores()), "masks", len(wanted), leave=False, disable=None)
     for output, mask in zip(wanted, masks, strict=True):
         if isinstance(mask, InputError):
-            pictures.skipped.append(str(mask))
+            pictures.skipped.append(mask)
         else:
             with pictures.writing(output) as file:
                 file.write(mask)

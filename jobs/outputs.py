@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
-from photo2strokes.data_shards.errors import ExistingFileError, InputError
+from photo2strokes.data_shards.errors import CutOffError, ExistingFileError, InputError
 from photo2strokes.jobs.result import Result
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Destination:
         self.out, self.is_folder, self.overwrite = options.out, is_folder(options.out), options.overwrite
         self.suffix, self.inputs, self.names = suffix, inputs, DistinctNames(stems)
         self.holds_one = not self.is_folder and suffix not in COLLECTIONS
-        self.written, self.skipped = 0, list(map(str, inputs.unreadable))
+        self.written, self.skipped = 0, list[InputError](inputs.unreadable)
         self._input_urls = {_as_some_disks_see(absolute(url)): url for url in inputs.urls}
         if not self.is_folder:
             self._check(self.output("", None))
@@ -59,7 +59,7 @@ class Destination:
         from photo2strokes.data_shards.provenance import Output
 
         if not self.is_folder:
-            return Output(self.out, source, True, self.overwrite)
+            return Output(self.out, source if self.holds_one else None, True, self.overwrite)
         return Output(storage.join(self.out, self.names.take(stem) + self.suffix), source, False, self.overwrite)
 
     def claim(self, output: "Output") -> bool:
@@ -82,12 +82,12 @@ class Destination:
             raise InputError(f"{self.out} holds one {self.NOUN}, not {count}; name {self.FOR_MANY}")
 
     def result(self, text: str, facts: dict[str, object]) -> Result:
-        return Result(text, facts | {"out": self.out}, self.skipped, self.inputs.passed_over)
+        return Result(text, facts | {"out": self.out}, list(map(str, self.skipped)), self.inputs.passed_over)
 
     def fail_if_nothing_was_written(self) -> None:
         if self.skipped and not self.written:
             others = f" (and {len(self.skipped) - 1} more)" if len(self.skipped) > 1 else ""
-            raise InputError(self.skipped[0] + others)
+            raise InputError(f"{self.skipped[0]}{others}")
 
     def _check(self, output: "Output") -> None:
         from photo2strokes.data_shards.storage import absolute
@@ -103,7 +103,7 @@ class Destination:
         except ExistingFileError as error:
             if not self.is_folder:
                 raise
-            self.skipped.append(str(error))
+            self.skipped.append(error)
 
 
 class Pictures(Destination):
@@ -131,12 +131,16 @@ class Drawings(Destination):
 
     def write(self, drawings: Iterable[tuple["Output", str, "Sketch"]]) -> None:
         """Writes each as it comes: to its output, or under its key to the one collection."""
+        from photo2strokes.data_shards import storage
 
         def rows() -> Iterator[tuple[str, "Strokes"]]:
             for _, key, sketch in drawings:
                 self.written += 1
                 yield key, sketch.strokes
             self.fail_if_nothing_was_written()
+            cut = next((error for error in self.skipped if isinstance(error, CutOffError)), None)
+            if cut and not self.overwrite and storage.exists(self.out) and storage.size(self.out):
+                raise InputError(f"{cut}. It is not known how much is missing, so only --overwrite replaces {self.out}")
 
         if not (self.is_folder or self.holds_one):
             with self.output("", None).writing() as file:

@@ -32,12 +32,12 @@ def find(options: argparse.Namespace) -> tuple["InputFiles", list[tuple[str, str
 
 def read(files: Iterable[tuple[str, str]], destination: Destination) -> Iterator[tuple["Output", "NamedSketch"]]:
     """Yields each sketch as it is read, with its output. Those that cannot be read or written are skipped."""
-    from photo2strokes.data_shards import sources
+    from photo2strokes.data_shards import provenance, sources
 
     def readable() -> Iterator["NamedSketch"]:
         for item in map(sources.read_entry, sources.entries_of(files)):
             if isinstance(item, InputError):
-                destination.skipped.append(str(item))
+                destination.skipped.append(item)
             else:
                 yield item
 
@@ -47,5 +47,8 @@ def read(files: Iterable[tuple[str, str]], destination: Destination) -> Iterator
         destination.check_count(len(first) + sum(1 for _ in items))
         items = iter(first)
     for item in items:
-        if destination.claim(output := destination.output(file_stem(item), item.url)):
+        output = destination.output(file_stem(item), item.url)
+        if output.source and not item.is_file:
+            output.source_hash = provenance.hash_of(item.sketch.rows().tobytes())
+        if destination.claim(output):
             yield output, item

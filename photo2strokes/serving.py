@@ -7,6 +7,7 @@ in its `instances` and `inputs` forms. So this ASGI middleware refuses what is w
 import base64
 import difflib
 import json
+import math
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -87,7 +88,9 @@ def as_records(request: object) -> dict[str, Any]:
         raise ValueError("it has no rows")
     if len(rows) > MAX_ROWS:
         raise TooLargeError(f"it has over {MAX_ROWS:,} rows")
-    _check_names("column", {name for row in rows for name in row}, COLUMNS)
+    names = {str(name)[:100] for row in rows for name in row}  # others may come along, but not a misspelt one
+    misspelt = [name for name in names if difflib.get_close_matches(name.lower(), (*COLUMNS, *PARAMETERS), cutoff=0.75)]
+    _check_names("column", misspelt if "image" in names else names, COLUMNS)
     return {
         "dataframe_records": [{name: _base64(row.get(name)) for name in COLUMNS} for row in rows],
         "params": parameters,
@@ -95,6 +98,8 @@ def as_records(request: object) -> dict[str, Any]:
 
 
 def _rows(form: str, content: Any) -> list[dict[str, Any]]:
+    if form == "dataframe_split" and isinstance(content, dict):
+        _check_names("field in dataframe_split", content, ("columns", "data", "index"))
     try:
         if form == "dataframe_split":
             return [dict(zip(content["columns"], row, strict=True)) for row in content["data"]]
@@ -104,6 +109,7 @@ def _rows(form: str, content: Any) -> list[dict[str, Any]]:
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{form} is not a table whose columns are named and equally long") from error
     rows = content if isinstance(content, list) else [content]
+    rows = [dict(zip(COLUMNS, row, strict=False)) if isinstance(row, list) else row for row in rows]
     return [row if isinstance(row, dict) and "b64" not in row else {"image": row} for row in rows]
 
 
@@ -114,7 +120,7 @@ def _base64(cell: object) -> str:
     """
     cell = cell.get("b64", cell) if isinstance(cell, dict) else cell
     if not isinstance(cell, str):
-        return "" if cell is None else _NO_IMAGE
+        return "" if cell is None or (isinstance(cell, float) and math.isnan(cell)) else _NO_IMAGE
     try:
         return base64.b64encode(base64.urlsafe_b64decode(cell.rpartition(",")[2] + "==")).decode() or (
             cell and _NO_IMAGE

@@ -99,6 +99,12 @@ def test_a_path_is_taken_as_it_is(name, raw_files, tmp_path, monkeypatch):
     assert {file.name for file in Path().iterdir()} == {"a", f"{name}.svg"}
 
 
+@pytest.mark.parametrize("scheme", ["file:", "file://", "file://localhost"])
+def test_each_spelling_of_a_file_url_names_the_same_file(scheme, tmp_path):
+    LINE.save(f"{scheme}{tmp_path}/a%20b.svg")
+    assert list(tmp_path.iterdir()) == [tmp_path / "a b.svg"]
+
+
 def test_fsspecs_chained_urls_still_open(tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "a.txt").write_text("inside")

@@ -1,5 +1,6 @@
 """New environments outside the checkout, filled from a package index. `make test-installs` runs these."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 from photo2strokes import Sketcher
 from tests.helpers import ROOT, unmarked
 from tests.processes import Started
-from tests.runs import register_builtin
+from tests.runs import photo2strokes, register_builtin
 
 pytestmark = pytest.mark.installs
 DASK = """
@@ -60,6 +61,16 @@ def test_an_install_trains_and_draws_beside_dask(source, environment, data, raw_
     run(tmp_path, command, "draw", photo, "--model", "models:/photo2strokes@champion", "--out", "trained.svg")
     assert unmarked(tmp_path / "shipped.svg") == Sketcher.load().draw(photo).svg()
     assert "<path" in (tmp_path / "trained.svg").read_text()
+
+
+def test_a_real_mlflow_2_server_is_refused_before_the_first_step(environment, data, tmp_path):
+    pip(environment, "install", "--no-compile", "mlflow==2.22.*", "sqlalchemy<2.1", "setuptools<80")
+    url, path = "http://127.0.0.1:5000", {"PATH": f"{environment}:{os.environ['PATH']}"}
+    line = [environment / "mlflow", "server", "--workers", 1, "--backend-store-uri", "sqlite:///2.db"]
+    with Started(line, tmp_path, path, tmp_path) as server:
+        server.wait_for(lambda: "Booting worker" in server.err)
+        with photo2strokes(f"train --data {data.url}", tmp_path, {"MLFLOW_TRACKING_URI": url}, beside=server) as run:
+            assert "must be version 3 or later" in run.finish(2).err and "Run " not in run.err
 
 
 def test_a_registered_model_needs_only_its_own_requirements(environment, data, raw_files, tmp_path):

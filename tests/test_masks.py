@@ -104,6 +104,9 @@ def test_the_mask_of_another_photo_with_that_name_is_neither_used_nor_lost(tmp_p
         (tmp_path / folder).mkdir()
         Image.fromarray(photo).save(tmp_path / folder / "a.png")
     command("mask", tmp_path / "one", "--out", tmp_path / "masks")
+    assert command("draw", tmp_path / "one", "--mask", tmp_path / "masks", "--out", tmp_path).status == 0
+    moved = (tmp_path / "one").rename(tmp_path / "moved")
+    assert command("mask", moved, "--out", tmp_path / "masks", "--json").facts["kept"] == 1
     first = (mask := tmp_path / "masks" / "a.png.png").read_bytes()
     assert_refused(command("mask", tmp_path / "other", "--out", tmp_path / "masks"), "made from another input")
     assert mask.read_bytes() == first

@@ -42,11 +42,11 @@ def test_save_replaces_our_own_file_or_an_empty_one(suffix, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda content: b"mine", "not written by"),
-        (lambda content: b"mine" * 999, "not written by"),
+        (lambda content: b"mine", "lacks"),
+        (lambda content: b"mine" * 999, "lacks"),
         (lambda content: content[:20] + b"?" + content[21:], "changed after"),
         (lambda content: b"mine\n" + content, "changed after"),
-        (lambda content: content + b"mine\n", "not written by"),
+        (lambda content: content + b"mine\n", "lacks"),
         (None, "read-only"),
     ],
 )
@@ -75,7 +75,7 @@ def test_the_mark_leaves_each_format_sound(tmp_path):
 def test_a_link_stays_a_link_and_what_it_leads_to_is_guarded(tmp_path):
     (target := tmp_path / "target.svg").write_text("mine")
     (link := tmp_path / "link.svg").symlink_to(target)
-    with pytest.raises(InputError, match="not written by"):
+    with pytest.raises(InputError, match="lacks"):
         ONE.save(link)
     ONE.save(link, overwrite=True)
     assert link.is_symlink() and "<path" in target.read_text()
@@ -91,7 +91,7 @@ def test_a_write_that_fails_leaves_the_earlier_file_and_no_other(tmp_path):
 
 
 def test_a_file_that_appears_while_we_write_is_kept(tmp_path):
-    with pytest.raises(InputError, match="not written by"), provenance.Output(str(tmp_path / "a.svg")).writing():
+    with pytest.raises(InputError, match="lacks"), provenance.Output(str(tmp_path / "a.svg")).writing():
         (tmp_path / "a.svg").write_text("mine")
     assert (tmp_path / "a.svg").read_text() == "mine"
 
@@ -101,7 +101,7 @@ def test_a_hand_made_svg_beside_its_photo_costs_only_that_drawing(photos):
     shutil.copy(other / "a.png", folder / "b.png")
     (folder / "a.svg").write_text("mine")
     result = command("draw", folder, "--out", folder, "--json")
-    assert (result.status, result.facts["drawn"]) == (1, 1) and "a.svg was not written by" in result.err
+    assert (result.status, result.facts["drawn"]) == (1, 1) and "a.svg lacks" in result.err
     assert (folder / "a.svg").read_text() == "mine" and "<path" in (folder / "b.svg").read_text()
     assert command("draw", folder, "--out", folder, "--overwrite", "--json").facts["drawn"] == 2
 
@@ -113,8 +113,10 @@ def test_in_a_folder_only_the_same_photo_replaces_a_drawing(format, photos, tmp_
     first = drawing.read_bytes()
     assert_refused(command("draw", photos[1], *flags), drawing, "another input")
     assert drawing.read_bytes() == first
-    monkeypatch.chdir(photos[0])
+    monkeypatch.chdir(photos[0].rename(tmp_path / "moved"))
     assert command("draw", "a.png", *flags, "--seed", 1).status == 0 and drawing.read_bytes() != first
+    shutil.copy(photos[1] / "a.png", "a.png")  # as on a camera's next card
+    assert_refused(command("draw", "a.png", *flags), "another input")
     assert command("draw", photos[1], "--out", drawing).status == 0  # by its name
 
 
@@ -146,7 +148,7 @@ def test_every_command_keeps_a_file_that_is_not_ours(photos, data, trained, raw_
         ("evaluate", "--data", data.url, "--out", tmp_path / "out"),
         ("evaluate", "--data", data.url, "--out", tmp_path / "page"),
     ]:
-        assert_refused(command(*arguments), "was not written by photo2strokes", "--overwrite")
+        assert_refused(command(*arguments), "lacks photo2strokes' mark", "--overwrite")
     assert {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()} == before
     result = command("convert", rows, "--out", tmp_path / "out", "--json")
     assert (result.status, result.facts["converted"], (tmp_path / "out" / "3.svg").read_text()) == (1, 79, "mine")
@@ -168,10 +170,27 @@ def test_a_collection_is_not_replaced_by_nothing(tmp_path):
     assert out.read_bytes() == before
 
 
+def test_a_collection_is_not_replaced_by_what_remains_of_one_that_breaks_off(raw_files, tmp_path):
+    command("convert", raw_files[1], "--out", out := tmp_path / "all.npz")
+    before = out.read_bytes()
+    (cut := tmp_path / "cut.ndjson").write_bytes(Path(raw_files[1]).read_bytes()[:2000])
+    assert_refused(command("convert", cut, "--out", out), "cut.ndjson", "only --overwrite replaces")
+    assert out.read_bytes() == before
+    assert command("convert", cut, "--out", out, "--overwrite").status == 1 and out.read_bytes() != before
+
+
+def test_a_collection_that_grew_converts_into_its_folder_again(raw_files, tmp_path):
+    rows = Path(raw_files[1]).read_text().splitlines(True)
+    for count in (3, 5):
+        (tmp_path / "rows.ndjson").write_text("".join(rows[:count]))
+        result = command("convert", tmp_path / "rows.ndjson", "--out", tmp_path / "out", "--json")
+        assert (result.status, result.facts["converted"]) == (0, count)
+
+
 def test_the_same_rule_holds_in_a_bucket_under_any_name(servers, photos):
     out = f"{BUCKET}/over::write%20 [1]"
     storage.write(f"{out}/mine.svg", b"mine")
-    assert_refused(command("draw", photos[0], "--out", f"{out}/mine.svg"), "not written by")
+    assert_refused(command("draw", photos[0], "--out", f"{out}/mine.svg"), "lacks")
     assert [command("draw", folder, "--out", f"{out}/").status for folder in (photos[0], *photos)] == [0, 0, 2]
     assert storage.read(f"{out}/mine.svg") == b"mine" and storage.names_below(out) == ["a.svg", "mine.svg"]
     assert "over::write%20 [1]/a.svg" in storage.names_below(BUCKET)

@@ -134,7 +134,9 @@ def test_a_download_that_was_cut_short_counts_as_a_share_of_the_files(whole_file
         ("preallocated.ndjson", lambda rows: rows + bytes(500)),
         ("empty.ndjson", lambda rows: b""),
         ("cut.npz", lambda rows: b"PK\3\4" + rows[:99]),
-        ("unmounted", None),
+        ("unmounted.v2", None),
+        ("hole.ndjson", lambda rows: rows[:999] + bytes(5000) + rows[-999:]),
+        ("joined.ndjson", lambda rows: rows[:999] + rows[-999:]),
     ],
 )
 def test_a_collection_that_breaks_off_never_lets_a_set_be_replaced(name, cut, data, raw_files, tmp_path):

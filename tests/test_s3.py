@@ -52,10 +52,10 @@ def test_packing_from_bucket_to_bucket_gives_the_same_set(raw_files, place, tmp_
     assert_refused(pack(*there, f"{place}/set"), "--overwrite")
 
 
-def test_the_start_of_a_file_is_read_alike_from_a_bucket_and_a_disk(place, tmp_path):
+def test_a_part_of_a_file_is_read_alike_from_a_bucket_and_a_disk(place, tmp_path):
     for url in (f"{place}/file", f"{tmp_path}/file"):
         storage.write(url, b"abcdef")
-        assert storage.read_start(url, 4) == b"abcd"
+        assert storage.read_range(url, 1, 4) == b"bcd"
 
 
 def test_drawing_from_bucket_to_bucket_gives_the_same_files(raw_files, trained, place, tmp_path):

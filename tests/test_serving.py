@@ -77,7 +77,8 @@ def test_each_of_mlflows_forms_gives_the_same_drawing(post, photo):
     image, expected = text(photo), Sketcher.load().draw(photo, seed=4).svg()
     for form, count in [
         ({"dataframe_split": {"columns": ["image"], "data": [[image], [image]]}}, 2),
-        ({"dataframe_records": [{"image": image, "mask": None}, {"image": image}]}, 2),
+        ({"dataframe_records": [{"image": image, "mask": None}, {"image": image, "id": 7}]}, 2),
+        ({"inputs": [[image], [image, ""]]}, 2),
         ({"instances": [{"image": image}, {"image": {"b64": image}, "mask": ""}]}, 2),
         ({"instances": [image, {"b64": image}]}, 2),
         ({"inputs": {"image": [image, f"data:image/png;base64,{image}"]}}, 2),

@@ -54,7 +54,7 @@ SHOWN = {
     "nonzero clip": clipped(f'<path d="{STAR}"/>'),
     "even-odd clip": clipped(f'<path d="{RINGS}" clip-rule="evenodd"/>'),
     "clip by box": clipped('<circle cx=".5" cy=".5" r=".3"/>', 'clipPathUnits="objectBoundingBox"'),
-    "moved clip": clipped('<use href="#r"/>', 'transform="rotate(20)"', f'<defs><rect id="r" x="60" width="80" height="90"/></defs>{HATCH}'),
+    "moved clip": clipped('<use href="#r"/>', 'transform="rotate(20)"', f'<defs><rect id="r" x="60" y="-60" width="80" height="300"/></defs>{HATCH}'),
     "clip in a clip": clipped('<circle cx="90" cy="90" r="70"/>', body=f'<clipPath id="d"><rect width="99" height="200"/></clipPath><g style="clip-path:url(\'#d\')" transform="translate(20)">{HATCH}</g>'),
     "clip that is not there": svg(f'<g clip-path="url(#gone)">{HATCH}</g>'),
     "mask of one shape": masked('<circle cx="99" cy="99" r="60" fill="#fff"/>'),
@@ -73,6 +73,11 @@ SHOWN = {
     "multiplied": svg(f'{HATCH}<path d="{RINGS}" stroke="none" fill="{YELLOW}" style="mix-blend-mode:multiply"/>'),
     "outline under its fill": svg(f'<path d="{RINGS[:19]}" stroke-width="4"/><path d="{RINGS[:19]}" stroke="none" fill="{YELLOW}"/>'),
     "a new page": svg(f'{HATCH}<rect width="200" height="200" fill="#fff" stroke="none"/><path d="{STAR}"/>'),
+    "along its clip": clipped('<circle cx="99" cy="99" r="70"/>', body='<circle cx="99" cy="99" r="70" transform="rotate(7 99 99)" stroke-width="3"/>'),
+    "along the page": svg('<path d="M10 200.3H190L200.004 20" stroke-width="3"/>'),
+    "tint over the page": svg(f'{HATCH}<rect width="200" height="200" stroke="none" fill="{YELLOW}" style="mix-blend-mode:multiply"/>'),
+    "flat colour under lines": svg(f'<path d="M20 180 100 20 180 180Z" stroke="none" fill="{YELLOW}"/><path d="M20 180 100 20 180 180Z"/>'),
+    "sloppy syntax": svg('<polyline points="10,10 90,90 150,20 7"/><path d="Z"/><path d=""/>'),
     "off the page": svg('<path d="M-900 50 100 70 900 -300 100 150V1e6"/><circle cx="200" cy="200" r="50"/>'),
 }  # fmt: skip
 
@@ -114,6 +119,13 @@ def star(sheet="", style="", root='viewBox="0 0 200 200"', before=""):
         star(style="stroke: white", before='<rect width="100%" height="100%" rx="9" fill="#024"/>'),
         star(style="stroke: white", before='<circle cx="100" cy="100" r="95" fill="#024" stroke="none"/>'),
         star(style="stroke: white"),
+        star(
+            style="stroke: white",
+            before='<path d="M1 1H199V99H1Z" fill="navy" stroke="none"/><path d="M1 99H199V199H1Z" fill="teal" stroke="none"/>',
+        ),
+        star(before='<rect width="200" height="200" fill="#000" filter="url(#grain)"/>'),
+        star("svg {font-size: clamp(1px, 2vw, 3px); width: min(100%, 600px)}", "transform: translateZ(0)"),
+        star(root='viewBox="0 0 200px 200px"'),
         star(root='width="2rem" height="2rem" viewBox="0 0 200 200"'),
         star(root='width="4ex" viewBox="0 0 200 200"'),
         star(root='style="width:100vw;height:auto" viewBox="0 0 200 200"'),
@@ -148,6 +160,7 @@ WAVES = [np.column_stack([np.arange(20, 180, 8), y + 9 * np.sin(np.arange(20))])
         ("{}", '<polyline points="{},{} {},{}" stroke-linecap="round"/>'),
         ("{}", '<path d="M{0} {1}C{0} {1} {2} {3} {2} {3}"/>'),
         ('<path d="{}"/>', "M{} {}L{} {}"),
+        ("{}", '<line x1="{2}" y1="{3}" x2="{0}" y2="{1}" stroke="rgb({0:.0f},0,0)"/>'),
     ],
 )
 def test_segments_that_lie_end_to_end_are_one_stroke(around, segment):
@@ -178,7 +191,8 @@ def test_a_stroke_that_is_cut_keeps_its_order_and_direction():
     strokes = parse_svg(
         clipped('<rect x="50" width="100" height="200"/>', body='<path d="M190 20H10V60H100V10"/>').encode()
     )
-    assert [stroke.tolist() for stroke in strokes.strokes] == [[[150, 20], [50, 20]], [[50, 60], [100, 60], [100, 10]]]
+    for ours, expected in zip(strokes.strokes, ([[150, 20], [50, 20]], [[50, 60], [100, 60], [100, 10]]), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1.5 / 4 + 1e-3)  # a quarter of the pen's width
 
 
 SCRIBBLE = "M" + " ".join(map(str, np.random.default_rng(0).integers(0, 200, 40_000)))

@@ -50,7 +50,10 @@ class Style:
 
     def length(self, name: str, whole: float, default: float = 0.0) -> float:
         """In user units. A percentage is of `whole`."""
-        return default if (value := self.to_length(self.values.get(name, ""), whole)) is None else value
+        function, bracket, _ = (text := self.values.get(name, "")).partition("(")
+        if bracket and not name.endswith(("opacity", "stroke-width")):  # only these can do without their value
+            raise ValueError(f"lengths given by {function.strip()}() are not supported")
+        return default if (value := self.to_length(text, whole)) is None else value
 
     def to_length(self, text: str, whole: float) -> float | None:
         number, unit = _quantity(text)
@@ -176,8 +179,6 @@ def _substituted(value: str, variables: Mapping[str, str]) -> str:
 @lru_cache(256)
 def _quantity(text: str) -> tuple[float, str | None]:
     token = tinycss2.parse_one_component_value(_checked_css(text), skip_comments=True)
-    if token.type == "function":
-        raise ValueError(f"lengths given by {token.lower_name}() are not supported")
     unit = {"number": "px", "percentage": "%"}.get(token.type) or getattr(token, "lower_unit", None)
     return (float(token.value), unit) if unit else (math.nan, None)
 

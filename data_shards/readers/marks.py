@@ -44,13 +44,24 @@ class Mark:
     """The translucent groups around it. It hides only what lies in the same ones."""
     clip: Geometry | None = None
     is_rectangle: bool = False
+    is_filtered: bool = False
 
     @cached_property
     def clipped_lines(self) -> list[Points]:
         if self.clip is None:
             return self.lines
-        parts = ((part, line) for line in self.lines for part in regions.cut(line, self.clip, keep_inside=True))
-        return [part for part, line in parts if part is line or raster.stroke_length(part) > self.pen_width / 2]
+        parts, slack = [], self.slack(float(np.ptp(np.concatenate(self.lines), axis=0).max()))
+        for line in self.lines:
+            if self.clip.covers(regions.as_geometry(line)):
+                parts.append(line)
+            else:
+                cut = regions.cut(line, regions.grown(self.clip, slack), keep_inside=True)
+                parts += [part for part in cut if part is line or raster.stroke_length(part) > self.pen_width]
+        return parts
+
+    def slack(self, extent: float) -> float:
+        """How far its centre line may lie past an edge, and still be seen along it."""
+        return max(self.pen_width / 4 if self.pen else 0, 2 * SAME_POINT * extent)
 
     @cached_property
     def filled_area(self) -> Geometry:
@@ -71,7 +82,7 @@ class _Cover:
     place: int
     area: Geometry
     colour: Colour
-    pen_width: float = np.inf
+    is_line: bool = False
 
 
 def visible_strokes(marks: Sequence[Mark], paper: Colour, *, joins_segments: bool = True) -> list[Points]:
@@ -80,8 +91,8 @@ def visible_strokes(marks: Sequence[Mark], paper: Colour, *, joins_segments: boo
     if not (lines := [line for mark in coloured for line in mark.clipped_lines]):
         return []
     page = _Page(marks, paper, extent=float(np.ptp(np.concatenate(lines), axis=0).max()) or 1.0)
-    strokes = [(line, mark) for place, mark in enumerate(marks) for line in page.strokes_of(place)]
-    return _joined(strokes, SAME_POINT * page.extent) if joins_segments else [line for line, _ in strokes]
+    strokes = [line for place in range(len(marks)) for line in page.strokes_of(place)]
+    return _joined(strokes, SAME_POINT * page.extent) if joins_segments else strokes
 
 
 class _Page:
@@ -102,12 +113,14 @@ class _Page:
                 raise ValueError(f"its shapes overlap over {MOST_OVERLAPS:,} times")
 
     def strokes_of(self, place: int) -> list[Points]:
-        mark, lines = self.marks[place], list[Points]()
-        if mark.pen and self._shows(mark.pen, place):
+        mark = self.marks[place]
+        if mark.pen and not _same(mark.pen, self.paper):
             lines = mark.clipped_lines
-        elif mark.fill and self._shows(mark.fill, place):
+        elif mark.fill and not _same(mark.fill, self.paper):
             lines = self._centre_lines(mark)
-        return [part for line in lines for part in self._uncovered(line, place)] if self.covers else lines
+        else:
+            lines = self._on_surfaces(place)
+        return [part for line in lines for part in self._uncovered(line, place)]
 
     def _usual_width(self, outlined: list[Mark]) -> float:
         """The median width of the drawing's lines by length, be they stroked or long filled shapes."""
@@ -116,7 +129,8 @@ class _Page:
         for part in parts[shapely.length(parts) ** 2 > 20 * shapely.area(parts)]:
             width = 2 * part.area / part.length
             if (
-                UNEVENNESS * width < WIDEST_PEN * self.extent or part.buffer(-UNEVENNESS * width / 2).is_empty
+                UNEVENNESS * width < WIDEST_PEN * self.extent
+                or regions.inner_width(part, width / 8) < UNEVENNESS * width
             ):  # no solid patch
                 pens.append((width, part.length / 2))
         widths, lengths = np.reshape([pen for pen in pens if pen[0] < WIDEST_ICON_PEN * self.extent], (-1, 2)).T
@@ -130,36 +144,36 @@ class _Page:
             and fill.alpha >= OPAQUE
             and (mark.pen or _same(fill, self.paper) or self._is_surface(mark))
         ):
-            # Slightly smaller, as a line along its edge stays in view.
-            covers.append(_Cover(place, mark.filled_area.buffer(-2 * SAME_POINT * self.extent), fill))
+            covers.append(_Cover(place, mark.filled_area, fill))
         if (pen := mark.pen) and pen.alpha >= OPAQUE and (_same(pen, self.paper) or mark.pen_width > self.widest):
-            covers.append(_Cover(place, mark.stroked_area, pen, mark.pen_width))
+            covers.append(_Cover(place, mark.stroked_area, pen, is_line=True))
         return [cover for cover in covers if not cover.area.is_empty]
 
     def _is_surface(self, mark: Mark) -> bool:
         area = mark.filled_area
-        return bool(area.area > self.widest**2 / 2 and not area.buffer(-self.widest / 2, quad_segs=2).is_empty)
+        return bool(area.area > self.widest**2 / 2 and regions.inner_width(area, self.widest / 16) > self.widest)
 
-    def _shows(self, paint: Colour, place: int) -> bool:
-        """Whether a paint differs from the paper, or is a line of the paper's colour on a surface of another."""
-        if not _same(paint, self.paper):
-            return True
+    def _on_surfaces(self, place: int) -> list[Points]:
+        """The parts of a line of the paper's colour that show, as they lie on surfaces of other colours."""
         mark = self.marks[place]
-        around = sorted(self.tree.query(shapely.multipoints(np.concatenate(mark.lines)), "within"))
-        below = [self.covers[index].colour for index in around if self.covers[index].place < place]
-        return bool(below) and not _same(below[-1], paint) and mark.pen_width <= self.widest
+        near = (
+            self.covers[index] for index in self.tree.query(shapely.multipoints(np.concatenate(mark.lines)).envelope)
+        )
+        below = [cover.area for cover in near if cover.place < place and not _same(cover.colour, self.paper)]
+        if not below or (mark.pen and mark.pen_width > self.widest):
+            return []
+        lines, surfaces = mark.clipped_lines if mark.pen else self._centre_lines(mark), shapely.union_all(below)
+        return [part for line in lines for part in regions.cut(line, surfaces, keep_inside=True)]
 
     def _uncovered(self, line: Points, place: int) -> list[Points]:
         mark, parts = self.marks[place], [line]
         for cover in self.overlapping[place]:
-            if not self.marks[cover.place].can_hide(mark):
-                continue
-            # A line of its own colour only crosses it, and a much thinner one leaves its edges in view.
-            if cover.pen_width == np.inf or not (
-                _same(cover.colour, mark.pen or mark.fill) or cover.pen_width < mark.pen_width / 2
-            ):
-                parts = [piece for part in parts for piece in regions.cut(part, cover.area, keep_inside=False)]
-        return [part for part in parts if part is line or raster.stroke_length(part) > SHORTEST_REMNANT * self.extent]
+            only_crosses = cover.is_line and _same(cover.colour, mark.pen or mark.fill)
+            if parts and self.marks[cover.place].can_hide(mark) and not only_crosses:
+                area = regions.grown(cover.area, -mark.slack(self.extent))
+                parts = [piece for part in parts for piece in regions.cut(part, area, keep_inside=False)]
+        shortest = SHORTEST_REMNANT * self.extent + mark.slack(0)
+        return [part for part in parts if part is line or raster.stroke_length(part) > shortest]
 
     def _centre_lines(self, mark: Mark) -> list[Points]:
         """Traces a filled shape: tablets and icon sets write a stroke as its outline, and a dot as a disc."""
@@ -175,7 +189,10 @@ class _Page:
         inside = cv2.distanceTransform(ink, cv2.DIST_L2, 3)
         if inside.max() > widest:
             # A surface is no ink. But a traced drawing is one shape, whose lines must not go with its solid patches.
-            ink[raster.distance_to(inside > widest) < 2 * widest] = 0
+            ink[(to_a_patch := raster.distance_to(inside > widest)) < 2 * widest] = 0
+            _, pieces, statistics, _ = cv2.connectedComponentsWithStats(ink)
+            at_a_patch = np.unique(pieces[to_a_patch < 2 * widest + 2]).astype(int)
+            ink[np.isin(pieces, at_a_patch[statistics[at_a_patch, 2:4].max(1) < 4 * widest])] = 0  # its corners
         elif (high - low).max() * scale < 3 * inside.max():
             return [((low + high) / 2)[None]]
         start = ((mark.lines[0][0] - corner) * scale).astype(np.float32)
@@ -186,18 +203,24 @@ def _same(one: Colour | None, other: Colour | None) -> bool:
     return bool(one and other and max(abs(a - b) for a, b in zip(one.rgb, other.rgb, strict=True)) < SAME_COLOUR)
 
 
-def _joined(strokes: list[tuple[Points, Mark]], gap: float) -> list[Points]:
-    """Joins the pieces, end to end, in which tablets write a stroke whose width varies."""
-    runs: list[list[tuple[Points, Mark]]] = []
-    for line, mark in strokes:
-        before, its_mark = runs[-1][-1] if runs else (line, None)
-        if its_mark and _same(its_mark.pen, mark.pen) and abs(before[-1] - line[0]).max() <= gap:
-            runs[-1].append((line, mark))
-        else:
-            runs.append([(line, mark)])
+def _joined(strokes: list[Points], gap: float) -> list[Points]:
+    """Joins the pieces in which tablets write a stroke whose width or shade varies. They may all point backwards."""
+    forwards, backwards = _runs(strokes, gap), _runs([line[::-1] for line in strokes], gap)
+    runs = backwards if 2 * len(backwards) < len(forwards) else forwards
     joined, is_segmented = list[Points](), len(strokes) > 2 * len(runs)
     for run in runs:
-        first, *rest = (line for line, _ in run)
         is_one = is_segmented or len(run) >= FEWEST_PIECES
-        joined += [np.concatenate([first, *(line[1:] for line in rest)])] if is_one else [first, *rest]
+        joined += [np.concatenate([line[shared:] for line, shared in run])] if is_one else [line for line, _ in run]
     return joined
+
+
+def _runs(strokes: list[Points], gap: float) -> list[list[tuple[Points, int]]]:
+    """Groups the lines that each begin with the last point or two of the one before, and says with how many."""
+    runs: list[list[tuple[Points, int]]] = []
+    for before, line in zip([np.empty((0, 2)), *strokes], strokes, strict=False):
+        counts = (n for n in (1, 2) if n <= min(len(before), len(line)) and abs(before[-n:] - line[:n]).max() <= gap)
+        if shared := next(counts, 0):
+            runs[-1].append((line, shared))
+        else:
+            runs.append([(line, 0)])
+    return runs

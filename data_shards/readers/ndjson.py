@@ -25,17 +25,7 @@ MOST_STRANGE_LINES = 1000
 
 
 def entries(stem: str, url: str) -> Iterator[SketchEntry]:
-    read: partial[NamedSketch | InputError] | None = None
-    try:
-        for number, line in _lines(url):
-            if read:
-                yield read
-            read = partial(_read_row, line, f"{stem}-{number}", url, number)
-    except InputError:
-        yield from filter(None, [read])
-        raise
-    if read:
-        yield partial(read, is_last=True)
+    return (partial(_read_row, line, f"{stem}-{number}", url, number) for number, line in _lines(url))
 
 
 def _lines(url: str) -> Iterator[tuple[int, str]]:
@@ -62,13 +52,13 @@ def _lines(url: str) -> Iterator[tuple[int, str]]:
             number += len(lines)
 
 
-def _read_row(line: str, default_name: str, url: str, number: int, is_last: bool = False) -> NamedSketch | InputError:
+def _read_row(line: str, default_name: str, url: str, number: int) -> NamedSketch | InputError:
     try:
         check_counts(line.count(",") // 3)  # before parsing, which takes memory
         return _parse_row(line, default_name, url)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-        if is_last and isinstance(error, json.JSONDecodeError) and line.startswith(("{", "\0")):
-            return CutOffError(f"{url}, line {number}: the file ends in the middle of a row")
+        if isinstance(error, json.JSONDecodeError) and (line.startswith("{") or "\0" in line):
+            return CutOffError(f"{url}, line {number}: the row breaks off or is damaged")
         return InputError(f"{url}, line {number}: not a Quick, Draw! row: {error}")
 
 

@@ -1,6 +1,7 @@
 """Areas of a vector picture, and the parts of a line that lie inside or outside them. Shapely does the geometry."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import shapely
@@ -43,6 +44,17 @@ def stroked(lines: Sequence[Points], width: float, cap: str) -> Geometry:
 def common(one: Geometry | None, other: Geometry) -> Geometry:
     """The intersection of two areas. None is the whole plane."""
     return other if one is None else areas_of(shapely.intersection(one, other))
+
+
+@lru_cache(64)
+def grown(area: Geometry, distance: float) -> Geometry:
+    """Or shrunk, for a distance below 0."""
+    return area.buffer(distance, quad_segs=2)
+
+
+def inner_width(area: Geometry, tolerance: float) -> float:
+    """The diameter of the largest circle that fits inside."""
+    return 0.0 if area.is_empty else 2 * float(shapely.maximum_inscribed_circle(area, tolerance).length)
 
 
 def areas_of(geometry: Geometry) -> Geometry:

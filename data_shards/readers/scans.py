@@ -77,8 +77,10 @@ def _without_dust(ink: np.ndarray) -> np.ndarray:
     sides = np.hstack([centres < low - margin, centres > high + margin]) & is_speck[:, None]
     is_stray = sides.any(1)
     is_dust = is_speck & (areas < np.where(is_stray, SMALLEST_STRAY_DOT, SMALLEST_DOT) * width**2)
-    if is_stray.sum() >= FEWEST_STRAYS and sides.any(0).sum() >= 3:
-        is_dust |= is_speck & (areas <= 2 * np.quantile(areas[is_stray], 0.9))
+    sides = sides[is_dust]  # dots that the pen could have made are no evidence: they may be rain, or stars
+    if sides.any(1).sum() >= FEWEST_STRAYS and sides.any(0).sum() >= 3:
+        largest = 2 * np.quantile(areas[is_stray], 0.9)
+        is_dust |= is_speck & (areas <= np.where(is_stray, largest, min(largest, width**2)))
     return np.asarray(np.insert(~is_dust, 0, False)[labels])
 
 
@@ -131,13 +133,6 @@ def _strokes(skeleton: Pixels, line_width: float) -> list[Floats]:
     if len(pieces) > MAX_PIECES:
         raise ValueError(f"it has over {MAX_PIECES:,} pieces of line, too many for a drawing")
     touched, ends_at = cv2.dilate(junctions.astype(np.float32), np.ones((3, 3), np.uint8)), dict[int, list[End]]()
-
-    def is_a_bump(piece: Floats) -> bool:
-        """Whether it is one pixel beside one junction, as a rough edge leaves."""
-        x, y = piece[0].astype(int)
-        return len(piece) == 1 and len(set(junctions[max(0, y - 1) : y + 2, max(0, x - 1) : x + 2].flat) - {0}) == 1
-
-    pieces = [piece for piece in pieces if not is_a_bump(piece)]
     for index, piece in enumerate(pieces):
         for side in (0, -1):
             ends_at.setdefault(int(touched[int(piece[side, 1]), int(piece[side, 0])]), []).append((index, side))
@@ -149,7 +144,8 @@ def _strokes(skeleton: Pixels, line_width: float) -> list[Floats]:
         for index, side in (end for end in ends if end not in partners):  # these stop on the line that they meet
             pieces[index] = np.insert(pieces[index], len(pieces[index]) if side else 0, centres[junction], 0)
     blots = [centres[[junction]].astype(np.float32) for junction in range(1, len(centres)) if junction not in ends_at]
-    return [*_chained(pieces, partners), *blots]
+    # A rough edge leaves a loop of a pixel or two beside its line.
+    return [*(s for s in _chained(pieces, partners) if not (2 < len(s) < 5 and (s[0] == s[-1]).all())), *blots]
 
 
 def _paired(ends: list[End], pieces: list[Floats], span: int) -> Iterator[tuple[End, End]]:

@@ -77,7 +77,7 @@ def _tree(content: bytes) -> Element:
 
 def _page_size(root: Style) -> Size:
     """In pixels. A side that is left to the viewer's window follows from the `viewBox`, or else is endless."""
-    width, height = (root.length(side, math.nan, default=math.nan) for side in ("width", "height"))
+    width, height = (root.to_length(root.values.get(side, ""), math.nan) or math.nan for side in ("width", "height"))
     if view := svg_shapes.view_box(root):
         scale = next((ratio for ratio in (width / view[2], height / view[3]) if ratio > 0), 1)
         return width if width > 0 else scale * view[2], height if height > 0 else scale * view[3]
@@ -91,14 +91,21 @@ def _strokes(document: Document, page: Size, is_ours: bool) -> list[Points]:
     for mark in document.marks((width, height)):
         if not _spans_the_page(mark, (width, height), is_endless=ENDLESS in page):
             marks += [mark] if mark.pen or mark.fill else []
+        elif mark.is_filtered or (marks and mark.layer):
+            continue  # grain, or a tint
         elif mark.fill and mark.fill.alpha * mark.opacity >= (OPAQUE if marks else 0.5):
             paper, marks = mark.fill, []
     on_the_page = marks if min(page) == ENDLESS else within(marks, (0, 0, *page), np.eye(3))
     marks = on_the_page if any(mark.clipped_lines for mark in on_the_page) else marks
-    if paper is None:  # white lines on nothing are meant for a dark page
-        is_all_white = all(min(paint.rgb) > 0.97 for mark in marks for paint in (mark.pen, mark.fill) if paint)
-        paper = BLACK if is_all_white else WHITE
+    paper = paper or (BLACK if _is_for_a_dark_page(marks) else WHITE)
     return visible_strokes(marks, paper, joins_segments=not is_ours)
+
+
+def _is_for_a_dark_page(marks: list[Mark]) -> bool:
+    """Whether the first line is white, and so erases nothing, and no line is dark."""
+    paints = [paint for mark in marks if (paint := mark.pen or mark.fill)]
+    is_light = all(sum(paint.rgb) > 1.5 for mark in marks for paint in (mark.pen, mark.fill) if paint)
+    return bool(paints) and min(paints[0].rgb) > 0.97 and is_light
 
 
 def _spans_the_page(mark: Mark, page: Size, is_endless: bool) -> bool:

@@ -135,6 +135,7 @@ class Document:
             opacity=context.opacity,
             layer=context.layer,
             is_rectangle=tag == "rect",
+            is_filtered=style.keyword("filter") not in ("", "none"),
         )
         return [mark] if lines else []
 
@@ -172,7 +173,7 @@ class Document:
             if not (link := context.style.link(name)) and "(" in (value := context.style.keyword(name)):
                 raise ValueError(f"{name}: {value.partition('(')[0]}() is not supported; use a <{tag}>")
             if (definition := self._by_id.get(link or "")) is not None and definition.tag == tag:
-                area = self._area_shown_by(definition, element, context)
+                shapely.prepare(area := self._area_shown_by(definition, element, context))
                 narrowed = {id(mark.clip): mark.clip for mark in marks}
                 narrowed = {key: regions.common(clip, area) for key, clip in narrowed.items()}
                 marks = [replace(mark, clip=narrowed[id(mark.clip)]) for mark in marks]

@@ -13,6 +13,8 @@ from photo2strokes.data_shards.readers.regions import Points
 
 SHAPES = ("path", "line", "polyline", "polygon", "rect", "circle", "ellipse")
 FLATNESS = 0.0005  # of a shape: about how far the points of a curve may leave it
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_FLAT_3D = re.compile(r"(translateZ|translate3d)\([0px,\s]*\)", re.IGNORECASE)  # a hint to browsers
 _CLOSES = re.compile(r"[zZ][zZ\s,]*")
 _CSS_PATH = re.compile(r"""\s*path\(\s*['"](.*)['"]\s*\)\s*""", re.DOTALL)
 _TRANSFORMS = ("matrix", "rotate", *(name + axis for name in ("translate", "scale", "skew") for axis in ("", "x", "y")))
@@ -46,11 +48,12 @@ def path_data(tag: str, style: Style, viewport: Size) -> str:
     length, (width, height) = style.length, viewport
     if tag == "path":
         data = style.values.get("d", "")
-        return "" if data.strip() == "none" else found[1] if (found := _CSS_PATH.fullmatch(data)) else data
+        return found[1] if (found := _CSS_PATH.fullmatch(data)) else data
     if tag == "line":
         return f"M{length('x1', width)} {length('y1', height)}L{length('x2', width)} {length('y2', height)}"
     if tag in ("polyline", "polygon"):
-        return (points := style.values.get("points", "").strip()) and f"M{points}{'z' * (tag == 'polygon')}"
+        numbers = _NUMBER.findall(style.values.get("points", ""))
+        return f"M{' '.join(numbers[: len(numbers) // 2 * 2])}{'z' * (tag == 'polygon')}"
     rx, ry = length("rx", width, length("ry", height)), length("ry", height, length("rx", width))
     if tag == "rect":
         x, y, width, height = box_of(style, viewport)
@@ -63,7 +66,7 @@ def path_data(tag: str, style: Style, viewport: Size) -> str:
 
 def subpaths(data: str, smallest_extent: float) -> Iterator[Points]:
     """Yields each subpath's points. A shape counts as at least `smallest_extent` large."""
-    segments = list(svgelements.Path(_CLOSES.sub("z", data)))
+    segments = list(svgelements.Path(_CLOSES.sub("z", data))) if _NUMBER.search(data) else []
     ends = [(segment.end.x, segment.end.y) for segment in segments]
     tolerance = FLATNESS * max(smallest_extent, np.ptp(ends, axis=0).max() if ends else 0)
     points: list[tuple[float, float]] = []
@@ -89,9 +92,9 @@ def _pieces(curve: svgelements.PathSegment, tolerance: float) -> int:
 
 def transform_of(style: Style, viewport: Size, bounds: Callable[[], Box]) -> Matrix:
     """An element's `transform`, about its `transform-origin`. `bounds` gives the box of its content."""
-    if style.keyword("transform") in ("", "none"):
+    if (text := _FLAT_3D.sub("", style.keyword("transform")).strip()) in ("", "none"):
         return np.eye(3)
-    if unknown := set(re.findall(r"([\w-]+)\s*\(", style.keyword("transform"))) - set(_TRANSFORMS):
+    if unknown := set(re.findall(r"([\w-]+)\s*\(", text)) - set(_TRANSFORMS):
         raise ValueError(f"transforms with {min(unknown)}() are not supported")
     x, y, width, height = (
         bounds() if style.keyword("transform-box") in ("fill-box", "stroke-box") else (0, 0, *viewport)
@@ -103,7 +106,7 @@ def transform_of(style: Style, viewport: Size, bounds: Callable[[], Box]) -> Mat
         lengths = (style.to_length(token.serialize(), whole) or 0 for token, whole in zip(tokens, wholes, strict=False))
         return f"translate{found[1]}({','.join(map(str, lengths))})"
 
-    own = svgelements.Matrix(_TRANSLATION.sub(in_user_units, style.values["transform"]))
+    own = svgelements.Matrix(_TRANSLATION.sub(in_user_units, text))
     first, second = [*(style.keyword("transform-origin").split() or ["0", "0"]), "center"][:2]
     if first in ("top", "bottom") or second in ("left", "right"):
         first, second = second, first
@@ -113,7 +116,7 @@ def transform_of(style: Style, viewport: Size, bounds: Callable[[], Box]) -> Mat
 
 
 def view_box(style: Style) -> Box | None:
-    numbers = [float(number) for number in style.values.get("viewBox", "").replace(",", " ").split()]
+    numbers = [float(number) for number in _NUMBER.findall(style.values.get("viewBox", ""))]
     return (numbers[0], numbers[1], numbers[2], numbers[3]) if len(numbers) == 4 and min(numbers[2:]) > 0 else None
 
 
