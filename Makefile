@@ -32,7 +32,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/lint
-	$(BIN)/python -c "import pathlib, photo2strokes.distributed.source_code as s; s.copy_to(pathlib.Path('build/lint'))"
+	$(BIN)/python -c "import pathlib, photo2strokes.distributed.runtime.source_code as s; s.copy_to(pathlib.Path('build/lint'))"
 	cp -r benchmarks tools/*.py build/lint && rm build/lint/benchmarks/plain_step.py
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
 	cd build/lint && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml

@@ -14,9 +14,10 @@ import skimage.data
 from PIL import Image
 
 from benchmarks.measure import Inputs, Rows, median_seconds, photo2strokes
-from photo2strokes.model.settings import AUTO_MASK, BUILTIN
+from photo2strokes.model.builtin import BUILTIN
+from photo2strokes.model.masks import AUTO_MASK
 from photo2strokes.sketcher import Sketcher
-from tests.servers import ModelServer
+from tests.support.servers import ModelServer
 
 FOLDER = 400
 
@@ -44,7 +45,7 @@ def draw(inputs: Inputs) -> Rows:
 
 def serve(inputs: Inputs) -> Rows:
     """The shipped model, registered by a run that leaves it as it is."""
-    from photo2strokes.distributed.mlflow_store import activate, mlflow, tracking_uri
+    from photo2strokes.distributed.tracking.mlflow_store import activate, mlflow, tracking_uri
 
     flags = ("--init", BUILTIN, "--steps", 1, "--learning-rate", 1e-9, "--workers", 1, "--name", "served")
     uri = photo2strokes("train", "--data", inputs.data, *flags).facts["model_uri"]

@@ -17,13 +17,14 @@ from typing import Any
 import torch
 
 from benchmarks import measure
-from photo2strokes.data_shards import raster, storage
+from photo2strokes.common import storage
+from photo2strokes.common.processes import usable_cores
+from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.data_shards.processes import usable_cores
-from photo2strokes.model import loop
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.report import Report
-from photo2strokes.model.settings import Settings
+from photo2strokes.model.training import loop
+from photo2strokes.model.training.report import Report
+from photo2strokes.model.training.settings import Settings
 
 TESTS = ("cuda", "objective", "networks", "spatial", "loop", "recipes", "fast_paths")
 PARTS = ("tests", "benchmark", "paper", "spatial", "spatial-experimental")
@@ -48,9 +49,8 @@ class Stopwatch(loop.Observer):
 
 def train(manifest: Manifest, device: str, init: str | None = None, **given: Any) -> tuple[Model, Stopwatch, float]:
     """Also returns the samples a second."""
-    settings, stopwatch = Settings(cores=min(8, usable_cores()), **given).completed(device, 1), Stopwatch()
+    settings, stopwatch = Settings(cores=min(8, usable_cores()), **given).resolved(device, 1), Stopwatch()
     model = loop.train(settings, manifest, torch.device(device), stopwatch, init_from=init)
-    assert settings.batch
     return model, stopwatch, settings.batch * stopwatch.steps_per_second()
 
 
@@ -90,7 +90,7 @@ def main() -> None:
     print(torch.cuda.get_device_name() if options.device == "cuda" else "CPU", "with torch", torch.__version__)
     for part in options.parts:
         if part == "tests":  # the other parts are worth having even if one fails
-            tests = [str(Path(__file__).parent.parent / "tests" / f"test_{name}.py") for name in TESTS]
+            tests = [str(Path(__file__).parent.parent / f"tests/unit/model/test_{name}.py") for name in TESTS]
             for chosen in (
                 "not (test_cuda and spatial)",
                 "test_cuda and spatial",

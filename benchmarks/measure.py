@@ -20,14 +20,14 @@ from typing import Any
 import psutil
 import torch
 
-from photo2strokes.data_shards import shards, writers
+from photo2strokes.data_shards import shards
+from photo2strokes.data_shards.formats.writers import drawing_format
+from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.data_shards.stream import Share, TrainingStream
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.model_config import ModelConfig
-from photo2strokes.model.photo_networks import from_pixels
-from photo2strokes.model.sizes import is_spatial, size_of
-from photo2strokes.model.sketch_networks import lengths_of
+from photo2strokes.model.networks import from_pixels
+from photo2strokes.model.paper.sketch_networks import lengths_of
 
 BATCH = 100
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "20000000000"}
@@ -51,7 +51,7 @@ class Inputs:
     @cached_property
     def sketches(self) -> Path:
         sketches = shards.read_sketches(Manifest.read(self.data), "train")
-        rows = (writers.ndjson_row(sketch.strokes, str(number)) for number, sketch in enumerate(sketches))
+        rows = (drawing_format.ndjson_row(sketch.strokes, str(number)) for number, sketch in enumerate(sketches))
         (file := self.scratch / "sketches.ndjson").write_bytes(b"".join(rows))
         return file
 
@@ -114,7 +114,7 @@ def baseline(steps: int, environment: Mapping[str, str] | None = None) -> tuple[
 def save_paper_model_of_peoples_length(manifest: Manifest, size: str, folder: str) -> None:
     """Untrained, it would stop after a few points. Now it stops at each with one chance, set by people's median."""
     people = statistics.median(sketch.point_count for sketch in shards.read_sketches(manifest, "train"))
-    config = ModelConfig("paper", size, size_of("paper", size), manifest.preprocessing, ())
+    config = ModelConfig.untrained("paper", size, manifest.preprocessing)
     nets, chance = Model.untrained(config, seed=0).nets, 1 - 0.5 ** (1 / people)
     nets.G_S.get_parameter("head.bias").data[:3] = torch.tensor([(1 - chance) / 2, (1 - chance) / 2, chance]).log()
     Model(replace(config, learnt=tuple(name for name, _ in nets.named_children())), nets).save(folder)
@@ -123,8 +123,8 @@ def save_paper_model_of_peoples_length(manifest: Manifest, size: str, folder: st
 @torch.no_grad()
 def median_drawn_points(model: Model, manifest: Manifest) -> float:
     """Of the drawings that a training step makes."""
-    nets, size, spatial = model.nets, model.config.size.image, is_spatial(model.config.recipe)
-    photos = TrainingStream(manifest, Share(BATCH), 0, size, {"photos"}, spatial=spatial).batch(0)["photos"]
+    nets, size, maker = model.nets, model.config.size.image, model.config.family.batch_maker()
+    photos = TrainingStream(manifest, WorkerBatch(BATCH), 0, size, {"photos"}, batch_maker=maker).batch(0)["photos"]
     latents = nets.translate(from_pixels(torch.from_numpy(photos).to(nets.device)))
     drawn = nets.fakes(latents, nets.seeded_noise(range(BATCH), manifest.preprocessing.max_points))
     return float(lengths_of(drawn).median())

@@ -16,9 +16,9 @@ SIDE = 64
 TRAIN = """
 import sys, torch
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.model import loop
-from photo2strokes.model.settings import Settings
-settings = Settings(recipe="paper", size="tiny", batch=256, steps=120, validations=1).completed("cpu", 1)
+from photo2strokes.model.training import loop
+from photo2strokes.model.training.settings import Settings
+settings = Settings(recipe="paper", size="tiny", batch=256, steps=120, validations=1).resolved()
 loop.train(settings, Manifest.read(sys.argv[1]), torch.device("cpu"), loop.Observer())
 """
 

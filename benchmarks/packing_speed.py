@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from benchmarks.measure import Inputs, Rows, median_seconds, photo2strokes, python
-from photo2strokes.data_shards.parallel import in_threads
-from photo2strokes.data_shards.processes import usable_cores
-from photo2strokes.data_shards.readers.svg import parse_svg
+from photo2strokes.common.processes import usable_cores
+from photo2strokes.common.threads import in_threads
+from photo2strokes.data_shards.formats.readers.svg.parse import parse_svg
 
 
 def pack(inputs: Inputs) -> Rows:

@@ -1,4 +1,4 @@
-"""Trains every recipe on a QMUL set, judges them with the shipped model, and prints the paper's Table I beside them.
+"""Trains and judges each recipe on a QMUL set, with the shipped model, and prints the paper's Table I beside them.
 
 A finished run of the same name, data and settings is reused, and an unfinished one is resumed.
 Give another --name to train anew, as after a change to the code.
@@ -17,16 +17,17 @@ from typing import Any
 
 import torch
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.home import home
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.distributed import mlflow_store
-from photo2strokes.distributed.home import home
 from photo2strokes.distributed.preflight import MAY_CHANGE_ON_RESUME
-from photo2strokes.distributed.tracking import DATA_HASH
+from photo2strokes.distributed.tracking import mlflow_store
+from photo2strokes.distributed.tracking.tracked_run import DATA_HASH
+from photo2strokes.model.builtin import BUILTIN
 from photo2strokes.model.evaluation.columns import COLUMNS, measured
 from photo2strokes.model.evaluation.table import PEOPLE, TRACE
-from photo2strokes.model.settings import BUILTIN, RECIPE_NAMES, Settings, Workers, flag
-from photo2strokes.model.sizes import is_spatial
+from photo2strokes.model.recipes import RECIPES
+from photo2strokes.model.training.settings import Settings, Workers, flag
 
 COMPARED = ("recognition_at_1", "recognition_at_10", "retrieval_at_1", "retrieval_at_10")
 # In percent on ShoeV2, in the order of COMPARED.
@@ -39,6 +40,7 @@ PUBLISHED = {
     "paper-no-cycle": (85.53, 95.92, 1.26, 8.63),
     "paper": (65.84, 85.68, 2.51, 17.27),
 }
+SPATIAL = ("spatial", "spatial-no-gan", "spatial-no-cycle", "spatial-no-painted")
 RIGHT_CLASSES = {"ChairV2": ["chair", "couch", "bench"], "ShoeV2": ["shoe"]}
 # These two have the default weights. The ablations and their `spatial` give the GANs and Cycle+ a larger share.
 FINE_TUNED, FROM_NOTHING = f"spatial, from {BUILTIN}", "spatial, from nothing"
@@ -58,8 +60,8 @@ def photo2strokes(*arguments: object) -> dict[str, Any]:
 def earlier_run(settings: Settings, manifest: Manifest) -> tuple[str | None, list[str]]:
     """The URI of a finished model with these settings, or else the flags with which `train` makes one."""
     client = mlflow_store.activate()
-    usual = settings.completed("cpu", 1).public()
-    wanted = {name: str(value) for name, value in usual.items() if name not in MAY_CHANGE_ON_RESUME}
+    resolved = settings.resolved().public()
+    wanted = {name: str(value) for name, value in resolved.items() if name not in MAY_CHANGE_ON_RESUME}
     wanted[DATA_HASH] = manifest.hash
     experiment = client.get_experiment_by_name(settings.name)
     for run in client.search_runs([experiment.experiment_id]) if experiment else []:
@@ -152,7 +154,11 @@ def main() -> None:
     batch = options.batch or (100 if options.size == "full" else 32)
     alike = Settings(data=data, size=options.size, steps=options.steps, batch=batch)
     spatial = Settings(data=data, size="small", steps=options.spatial_steps, batch=4, validations=1)
-    runs = {r: replace(spatial if is_spatial(r) else alike, recipe=r, name=f"{options.name}-{r}") for r in RECIPE_NAMES}
+    runs = {
+        r: replace(spatial if r in SPATIAL else alike, recipe=r, name=f"{options.name}-{r}")
+        for r in RECIPES
+        if r in (*SPATIAL, *PUBLISHED)
+    }
     tuning = replace(
         runs["spatial"],
         init=BUILTIN,
@@ -161,7 +167,7 @@ def main() -> None:
         name=f"{options.name}-fine-tuned",
     )
     runs = {FINE_TUNED: tuning, FROM_NOTHING: runs["spatial"]} | {
-        recipe: replace(settings, alpha=0.1, lambda_=30, gamma=10) if is_spatial(recipe) else settings
+        recipe: replace(settings, alpha=0.1, lambda_=30, gamma=10) if recipe in SPATIAL else settings
         for recipe, settings in runs.items()
     }
     models = {BUILTIN: BUILTIN} | dict(zip(runs, train_all(list(runs.values()), Manifest.read(data)), strict=True))

@@ -11,16 +11,15 @@ import torch
 
 from benchmarks import measure
 from benchmarks.measure import BATCH, Inputs, Ran, Rows, photo2strokes
+from photo2strokes.common.processes import usable_cores
+from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.data_shards.processes import usable_cores
-from photo2strokes.data_shards.stream import Share, TrainingStream
 from photo2strokes.model.accelerate import has_bfloat16
-from photo2strokes.model.objective import Weights
+from photo2strokes.model.objective import terms_of
 from photo2strokes.model.recipes import RECIPES
-from photo2strokes.model.settings import Settings
-from photo2strokes.model.sizes import is_spatial, size_of
+from photo2strokes.model.training.settings import Settings
 from photo2strokes.sketcher import Sketcher
-from tests.servers import BUCKET, S3
+from tests.support.servers import BUCKET, S3
 
 ON_GPU = torch.cuda.is_available()
 PAPER_STEPS = 14  # on a CPU; over fewer, the growing of the heap would weigh too much
@@ -69,16 +68,17 @@ def spatial(inputs: Inputs) -> Rows:
 
     It validates twice, as the shares are taken before the last checkpoint is written.
     """
-    from photo2strokes.distributed import mlflow_store
+    from photo2strokes.distributed.tracking import mlflow_store
 
-    usual = Settings().completed("cpu", 1)
-    assert usual.steps
+    defaults = Settings().resolved()
     (folder := inputs.scratch / "s3").mkdir()
     with S3(folder) as server:
         os.environ.update(server.ready().environment)
         photo2strokes("pack", "--qmul", inputs.qmul, "--out", f"{BUCKET}/data")
         places = ("--data", f"{BUCKET}/data", "--storage", f"{BUCKET}/runs", "--name", "in-s3")
-        ran = photo2strokes("train", *places, "--steps", usual.steps // usual.validations, "--validations", 2)
+        ran = photo2strokes(
+            "train", *places, "--steps", int(defaults.steps) // defaults.validations, "--validations", 2
+        )
         yield "train", f"{_speed(ran):.1f} samples/s, {ran.peak_mib:.0f} MiB; {_length(ran, inputs)}"
     metrics = mlflow_store.activate().get_run(ran.facts["run_id"]).data.metrics
     metrics["time_share/validation"] /= 2
@@ -89,15 +89,16 @@ def loader(inputs: Inputs) -> Rows:
     """Mostly on one core, for a set whose decoded photos stay in memory and for one whose do not."""
     cv2.setNumThreads(1)
     for recipe, size, batch, steps in (("paper", "full", BATCH, 60), ("spatial", "small", 4, 150)):
-        needs = RECIPES[recipe].objective(Weights(1, 1, 1), has_photos=True).needs
+        family, needs = RECIPES[recipe].family, {need for term in terms_of(RECIPES[recipe]) for need in term.needs}
+        side, maker = family.presets[size].size.image, family.batch_maker()
         for name, data in (("QMUL's set", inputs.data), ("the larger set", inputs.larger_data)):
-            side, began = size_of(recipe, size).image, time.process_time()
-            stream = TrainingStream(Manifest.read(data), Share(batch), 0, side, needs, spatial=is_spatial(recipe))
+            began = time.process_time()
+            stream = TrainingStream(Manifest.read(data), WorkerBatch(batch), 0, side, needs, batch_maker=maker)
             for step in range(steps):
                 stream.batch(step)
             yield f"{recipe}, {name}", f"{batch * steps / (time.process_time() - began):.0f} samples/s a core"
     for cores in (1, usable_cores()):
-        stream = TrainingStream(Manifest.read(inputs.data), Share(16), 0, side, needs, spatial=True)
+        stream = TrainingStream(Manifest.read(inputs.data), WorkerBatch(16), 0, side, needs, batch_maker=maker)
         with closing(stream.batches(0, cores)) as batches:
             seconds = [timeit.timeit(partial(next, batches), number=count) for count in (20, 60)]
         yield f"spatial, once started, on {cores} cores", f"{16 * 60 / seconds[1]:.0f} samples/s"

@@ -17,7 +17,7 @@ class ShardCache:
     """A copy is named by its hash. One that is damaged, or a disk that fails, only costs a download."""
 
     folder: Path
-    most_bytes: int
+    max_bytes: int
 
     def get(self, shard: Shard) -> bytes | None:
         with suppress(OSError):
@@ -28,12 +28,12 @@ class ShardCache:
         return None
 
     def put(self, shard: Shard, content: bytes) -> None:
-        if len(content) > self.most_bytes:
+        if len(content) > self.max_bytes:
             return
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / "lock"):
-                self._shrink_to(self.most_bytes - len(content))
+                self._shrink_to(self.max_bytes - len(content))
                 self._file(shard).write_bytes(content)
                 self._mark_as_used(shard)
 

@@ -5,15 +5,15 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from photo2strokes.common.versioned import Format
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.data_shards.versioned import Format
 
 FORMAT = Format("data set", 1, "manifest.json")
 
 SPLITS = ("train", "validation", "test")
 Kind = Literal["photos", "sketches", "links"]
 KINDS: tuple[Kind, ...] = ("photos", "sketches", "links")
-Need = Literal["photos", "edges", "pairs", "mocks"]
+Need = Literal["photos", "edges", "pairs", "synthetic_photos"]
 """What a training term may need beside sketches. Mocks are painted from those, so every set has them."""
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common.errors import InputError
 
 LIMITS = {"image_size": (32, 1024), "max_points": (8, 1024)}
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from photo2strokes.data_shards import storage
+from photo2strokes.common import storage
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.threads import in_threads
 from photo2strokes.data_shards.cache import ShardCache
-from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Kind, Manifest, Shard
-from photo2strokes.data_shards.parallel import in_threads
 from photo2strokes.data_shards.raster import Pixels, decode_png, encode_png, resize
-from photo2strokes.data_shards.sketch import Floats, Sketch
+from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 
 Record = dict[str, Any]
 """`__key__`, and the bytes of each member by its extension."""

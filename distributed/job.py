@@ -12,19 +12,21 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import DeadEndError, InputError
+from photo2strokes.common import storage, threads
+from photo2strokes.common.errors import InputError, UnresumableError
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.distributed import background, capacity, cluster, lease, preflight, settings_file, source_code
-from photo2strokes.distributed.assignment import Assignment
-from photo2strokes.distributed.capacity import NodeGroup, Plan
-from photo2strokes.distributed.model_source import model_folder
-from photo2strokes.distributed.run_folder import RunFolder
+from photo2strokes.distributed import preflight
+from photo2strokes.distributed.runs import lease, settings_file
+from photo2strokes.distributed.runs.run_folder import RunFolder
+from photo2strokes.distributed.runtime import capacity, cluster, source_code
+from photo2strokes.distributed.runtime.assignment import Assignment
+from photo2strokes.distributed.runtime.capacity import NodeGroup, Plan
+from photo2strokes.distributed.tracking.model_source import model_folder
 from photo2strokes.model import model_config
-from photo2strokes.model.settings import Settings
+from photo2strokes.model.training.settings import ResolvedSettings, Settings
 
 if TYPE_CHECKING:
-    from photo2strokes.distributed.tracking import TrackedRun
+    from photo2strokes.distributed.tracking.tracked_run import TrackedRun
 
 HARDWARE = ("workers", "cores", "device")
 SETTINGS_FILE = "settings.yaml"
@@ -43,16 +45,16 @@ class Job:
 def started(
     command: str,
     settings: Settings,
-    parameters: Callable[[Settings], dict[str, Any]] = Settings.public,
+    parameters: Callable[[ResolvedSettings], dict[str, Any]] = ResolvedSettings.public,
     trials_at_once: int | None = None,
 ) -> Iterator[Job]:
-    """`parameters` says what MLflow records of the completed settings."""
+    """`parameters` says what MLflow records of the resolved settings."""
     with _prepared(settings, trials_at_once) as (connected, plan, manifest, init):
-        from photo2strokes.distributed.tracking import COMMAND, TrackedRun
+        from photo2strokes.distributed.tracking.tracked_run import COMMAND, TrackedRun
 
         values = parameters(plan.settings)
         run = TrackedRun.create(settings.name, values, manifest.hash, {COMMAND: command, "code": connected.code})
-        folder = _folder(plan.settings, run.id)
+        folder = storage.join(plan.settings.storage, run.id)
         with lease.held(folder) as held, _status_of(run, command, values):
             if init:  # where every worker can read it
                 for file in (model_config.WEIGHTS_FILE, model_config.FORMAT.file):
@@ -72,7 +74,7 @@ def resumed(
     trials_at_once: int | None = None,
 ) -> Iterator[Job]:
     settings = preflight.resumed_settings(run.id, saved, given)
-    manifest, folder = preflight.check_places(settings), _folder(settings, run.id)
+    manifest, folder = preflight.check_places(settings), storage.join(settings.storage_url, run.id)
     if manifest.hash != data_hash:
         raise InputError(f"--resume {run.id}: {manifest.url} is not the data set that the run began with")
     if not storage.exists(storage.join(folder, SETTINGS_FILE)):
@@ -91,7 +93,7 @@ def resumed(
         _connected(settings, plan_on) as (connected, plan),
         _status_of(run, command, {name: plan.settings.public()[name] for name in (*HARDWARE, "batch")}),
     ):
-        run.note_places({"data": manifest.url, "storage": str(settings.storage)})
+        run.note_places({"data": manifest.url, "storage": plan.settings.storage})
         yield Job(_assignment(connected, plan, manifest, held), run, connected.package, plan.trials_at_once)
 
 
@@ -99,23 +101,22 @@ def resumed(
 def only_checking(settings: Settings) -> Iterator[Assignment]:
     """Leaves no run behind."""
     with _prepared(settings, None) as (connected, plan, manifest, _):
-        from photo2strokes.distributed import mlflow_store
+        from photo2strokes.distributed.tracking import mlflow_store
 
         location = mlflow_store.experiment(settings.name, plan.settings.storage).artifact_location
         _check_artifacts(lambda: mlflow_store.mlflow.artifacts.list_artifacts(f"{location}/models"))
-        folder = _folder(plan.settings, f".check-{uuid.uuid4().hex}")
+        folder = storage.join(plan.settings.storage, f".check-{uuid.uuid4().hex}")
         try:
             with lease.held(folder) as held:
                 yield replace(_assignment(connected, plan, manifest, held), only_check=True)
         finally:
-            background.try_briefly(partial(storage.remove_folder, folder))
+            threads.best_effort(partial(storage.remove_folder, folder))
 
 
 @contextmanager
 def _prepared(
     settings: Settings, trials_at_once: int | None
 ) -> Iterator[tuple[cluster.Cluster, Plan, Manifest, str | None]]:
-    settings = preflight.with_absolute_places(settings)
     manifest = preflight.check_places(settings)
     with ExitStack() as stack:
         init = stack.enter_context(model_folder(settings.init)) if settings.init else None
@@ -132,31 +133,26 @@ def _connected(
     if not cluster.address():
         plan_on([cluster.this_machine()])  # refuses before Ray has been started
     with cluster.connect() as connected:
-        from photo2strokes.distributed import mlflow_store
+        from photo2strokes.distributed.tracking import mlflow_store
 
         may_grow = cluster.address() and settings.workers and settings.workers.least < settings.workers.most
         if may_grow or sum(group.count for group in connected.nodes) > 1:
             preflight.check_results_are_shared(settings)
         plan = plan_on(connected.nodes)
-        mlflow_store.check_registry(mlflow_store.experiment(settings.name, settings.storage).experiment_id)
+        mlflow_store.check_registry(mlflow_store.experiment(settings.name, plan.settings.storage).experiment_id)
         yield connected, plan
 
 
-def _folder(settings: Settings, name: str) -> str:
-    assert settings.storage
-    return storage.join(settings.storage, name)
-
-
 def _check_artifacts(attempt: Callable[[], object]) -> None:
-    from photo2strokes.distributed import mlflow_store
+    from photo2strokes.distributed.tracking import mlflow_store
 
-    with mlflow_store.blame("MLflow's artifact store", Exception):
+    with mlflow_store.as_input_error("MLflow's artifact store", Exception):
         attempt()
 
 
 def _assignment(connected: cluster.Cluster, plan: Plan, manifest: Manifest, held: lease.Lease) -> Assignment:
-    from photo2strokes.distributed import mlflow_store
-    from photo2strokes.distributed.mailbox import open_mailbox
+    from photo2strokes.distributed.runtime.mailbox import open_mailbox
+    from photo2strokes.distributed.tracking import mlflow_store
 
     return Assignment(
         plan.settings,
@@ -174,7 +170,7 @@ def _assignment(connected: cluster.Cluster, plan: Plan, manifest: Manifest, held
 
 @contextmanager
 def _status_of(run: "TrackedRun", command: str, shown: Mapping[str, Any]) -> Iterator[None]:
-    from photo2strokes.distributed import mlflow_store
+    from photo2strokes.distributed.tracking import mlflow_store
 
     def close(status: str) -> None:
         run.set_status(status)
@@ -183,13 +179,13 @@ def _status_of(run: "TrackedRun", command: str, shown: Mapping[str, Any]) -> Ite
     described = ", ".join(f"{name} {value}" for name, value in shown.items())
     print(f"Run {run.id}: {described}\nWaiting for the workers to start.", file=sys.stderr, flush=True)
     try:
-        mlflow_store.patiently(partial(run.set_status, "RUNNING"))
+        mlflow_store.with_retries(partial(run.set_status, "RUNNING"))
         yield
-        mlflow_store.patiently(partial(run.set_status, "FINISHED"))
+        mlflow_store.with_retries(partial(run.set_status, "FINISHED"))
     except lease.ReplacedError:
         raise
     except BaseException as error:
-        if not isinstance(error, DeadEndError):
+        if not isinstance(error, UnresumableError):
             print(f"To go on: photo2strokes {command} --resume {run.id}", file=sys.stderr, flush=True)
-        background.try_briefly(partial(close, "FAILED" if isinstance(error, Exception) else "KILLED"))
+        threads.best_effort(partial(close, "FAILED" if isinstance(error, Exception) else "KILLED"))
         raise

@@ -9,19 +9,19 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import OutageError
-from photo2strokes.data_shards.pack import in_this_process
-from photo2strokes.data_shards.parallel import in_order
-from photo2strokes.data_shards.processes import in_processes, usable_cores
-from photo2strokes.distributed import cluster
+from photo2strokes.common import storage
+from photo2strokes.common.errors import OutageError
+from photo2strokes.common.processes import in_processes, usable_cores
+from photo2strokes.common.threads import in_order
+from photo2strokes.data_shards.packing.pack import in_this_process
+from photo2strokes.distributed.runtime import cluster
 
 SECONDS_BEFORE_PROCESSES, SECONDS_BEFORE_RAY = 1.0, 10.0
-MOST_USUAL_WORKERS = 64  # one process stores all that they make
+MAX_DEFAULT_WORKERS = 64  # one process stores all that they make
 
 
-class Packers(ExitStack):
-    """A `Spread`. It begins in threads. Long work goes to a cluster that can read the inputs, or else to processes."""
+class PackingPool(ExitStack):
+    """Maps in threads at first. Long work goes to a cluster that can read the inputs, or else to processes."""
 
     def __init__(self, workers: int | None, inputs: Iterable[str]) -> None:
         super().__init__()
@@ -51,10 +51,10 @@ class Packers(ExitStack):
             self.connected = self.enter_context(cluster.connect(with_gpus=False))
         import ray
 
-        from photo2strokes.distributed.mailbox import on_this_node
+        from photo2strokes.distributed.runtime.mailbox import on_this_node
 
         workers = self.workers or min(
-            sum(group.cores * group.count for group in self.connected.nodes), MOST_USUAL_WORKERS
+            sum(group.cores * group.count for group in self.connected.nodes), MAX_DEFAULT_WORKERS
         )
         # Files on this machine's disk can be read only here.
         task = ray.remote(_in_folder).options(**({} if self.can_travel else on_this_node()))

@@ -1,40 +1,35 @@
 """What the driver checks before it asks for a worker. Ray, MLflow and torch are imported only where needed."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from photo2strokes.data_shards import patience, shards, storage
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common import retry, storage
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.home import local_runs
+from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.manifest import Manifest
-from photo2strokes.distributed.home import local_runs
 from photo2strokes.model.model_config import ModelConfig
-from photo2strokes.model.settings import Settings, flag
+from photo2strokes.model.recipes import DEFAULT_RECIPE, RECIPES
+from photo2strokes.model.training.settings import Settings, flag
 
 MAY_CHANGE_ON_RESUME = ("workers", "cores", "device", "fast", "cache", "data", "storage")
 """The data and the run's folder may move; the data's hash must not change."""
 
 
-def with_absolute_places(settings: Settings) -> Settings:
-    assert settings.data
-    place = settings.storage or os.environ.get("PHOTO2STROKES_STORAGE") or local_runs()
-    return replace(settings, data=storage.absolute(settings.data), storage=storage.absolute(place))
-
-
 def check_places(settings: Settings) -> Manifest:
-    assert settings.data and settings.storage
-    patience.seconds()
-    manifest = Manifest.read(settings.data)
+    retry.timeout()
+    manifest = Manifest.read(settings.data_url)
     shards.check_sizes(manifest)
-    storage.check_writable(settings.storage)
+    storage.check_writable(settings.storage_url)
     return manifest
 
 
 def check_pairs(settings: Settings, manifest: Manifest) -> None:
-    from photo2strokes.model.recipes import RECIPES
+    from photo2strokes.model.objective import terms_of
 
-    if settings.recipe and RECIPES[settings.recipe].needs_pairs and not manifest.count("train", "links"):
+    terms = terms_of(RECIPES[settings.recipe or DEFAULT_RECIPE])
+    if any("pairs" in term.needs for term in terms) and not manifest.count("train", "links"):
         raise InputError(
             f"--recipe {settings.recipe} learns from pairs, and {manifest.url} has none; pack with --pairs"
         )
@@ -53,22 +48,22 @@ def resumed_settings(run_id: str, saved: Mapping[str, Any], given: Mapping[str, 
     for name, value in settings.public().items():
         if name not in MAY_CHANGE_ON_RESUME and value != before.get(name):
             raise InputError(f"--resume {run_id}: that run has {flag(name)} {before.get(name)}, not {value}")
-    return with_absolute_places(settings)
+    return settings
 
 
 def check_results_are_shared(settings: Settings) -> None:
     """For a cluster of several nodes. Whether a folder that the user named is shared, the nodes find out."""
-    from photo2strokes.distributed import mlflow_store
+    from photo2strokes.distributed.tracking import mlflow_store
 
     faults = []
-    if settings.storage == str(local_runs()):
+    if settings.storage_url == str(local_runs()):
         faults.append("pass --storage s3://BUCKET/runs or a shared folder, or set PHOTO2STROKES_STORAGE")
     if mlflow_store.is_a_file():
         faults.append("set MLFLOW_TRACKING_URI to an MLflow server")
     else:
-        artifacts = mlflow_store.experiment(settings.name, settings.storage).artifact_location
+        artifacts = mlflow_store.experiment(settings.name, settings.storage_url).artifact_location
         is_local = artifacts.startswith(("/", ".", "file:"))
-        if is_local and not storage.local_path(artifacts).startswith(f"{settings.storage}/"):
+        if is_local and not storage.local_path(artifacts).startswith(f"{settings.storage_url}/"):
             faults.append(
                 f"MLflow keeps the artifacts of {settings.name} in {artifacts}, so start it with "
                 "--artifacts-destination s3://BUCKET/mlflow and pass a new --name"

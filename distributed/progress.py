@@ -6,8 +6,8 @@ import time
 
 from tqdm import tqdm
 
-from photo2strokes.distributed.assignment import Lost, Message, Ready
-from photo2strokes.model.report import SCORE, Report
+from photo2strokes.distributed.runtime.assignment import Lost, Message, Ready
+from photo2strokes.model.training.report import SCORE, Report, format_score
 
 SECONDS_BETWEEN_LOG_LINES = 30
 LAYOUT = "{percentage:3.0f}% |{bar:20}| {desc}"
@@ -41,7 +41,7 @@ class Progress:
         if speed := self.metrics.get("samples_per_second"):
             parts.append(f"{speed:.0f} samples/s")
         if (score := self.metrics.get(SCORE)) is not None:
-            parts.append(f"score {score:.3g}")
+            parts.append(f"score {format_score(score)}")
         self.bar.n = report.done
         self.bar.set_description_str(", ".join(parts))
         is_last = report.done == 1 and report.grid is not None

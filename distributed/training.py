@@ -5,11 +5,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from photo2strokes.distributed import job, signals
-from photo2strokes.distributed.assignment import Message, Ready
+from photo2strokes.distributed import job
 from photo2strokes.distributed.progress import Progress
-from photo2strokes.model.report import Report
-from photo2strokes.model.settings import Settings
+from photo2strokes.distributed.runtime import signals
+from photo2strokes.distributed.runtime.assignment import Message, Ready
+from photo2strokes.model.training.report import Report
+from photo2strokes.model.training.settings import Settings
 
 COMMAND = "train"
 
@@ -26,29 +27,29 @@ class Outcome:
 
 def start(settings: Settings) -> Outcome:
     with job.started(COMMAND, settings) as started:
-        return _to_the_end(started)
+        return _run(started)
 
 
 def resume(run_id: str, given: Mapping[str, Any]) -> Outcome:
     """Goes on from the run's last checkpoint, with the run's own settings."""
-    from photo2strokes.distributed.tracking import TrackedRun
+    from photo2strokes.distributed.tracking.tracked_run import TrackedRun
 
     with job.resumed(COMMAND, *TrackedRun.open(run_id, COMMAND), given) as resumed:
-        return _to_the_end(resumed)
+        return _run(resumed)
 
 
 def check(settings: Settings) -> Ready:
     """Starts the workers, lets each check its node, and trains nothing."""
     with job.only_checking(settings) as assignment:
-        from photo2strokes.distributed import launch
+        from photo2strokes.distributed.runtime import launch
 
         messages: list[Message] = []
         launch.fit(assignment, messages.append)
     return next(message for message in messages if isinstance(message, Ready))
 
 
-def _to_the_end(current: job.Job) -> Outcome:
-    from photo2strokes.distributed import mlflow_store, registry
+def _run(current: job.Job) -> Outcome:
+    from photo2strokes.distributed.tracking import mlflow_store, registry
 
     run, assignment = current.run, current.assignment
     if not assignment.folder.is_trained():
@@ -65,11 +66,12 @@ def _to_the_end(current: job.Job) -> Outcome:
         speed = run.last_value("samples_per_second")
         return Outcome(run.id, model.uri, last.position.step, speed, model.score, model.is_champion)
 
-    return mlflow_store.patiently(deliver)
+    return mlflow_store.with_retries(deliver)
 
 
 def _train(current: job.Job) -> None:
-    from photo2strokes.distributed import launch, tracking
+    from photo2strokes.distributed.runtime import launch
+    from photo2strokes.distributed.tracking import tracked_run
 
     with closing(Progress()) as progress:
 
@@ -81,7 +83,7 @@ def _train(current: job.Job) -> None:
             progress.show(message)
 
         with (
-            tracking.sending_meanwhile(current.run.flush),
-            signals.saving_first(current.assignment.mailbox.stop_all.remote, lambda: progress.has_workers),
+            tracked_run.sending_periodically(current.run.flush),
+            signals.saving_on_signal(current.assignment.mailbox.stop_all.remote, lambda: progress.has_workers),
         ):
             launch.fit(current.assignment, on_message)

@@ -11,8 +11,8 @@ from contextlib import redirect_stdout
 from typing import NoReturn
 
 from photo2strokes import __version__
-from photo2strokes.data_shards import patience
-from photo2strokes.data_shards.errors import (
+from photo2strokes.common import retry
+from photo2strokes.common.errors import (
     InputError,
     OutageError,
     TrainingError,
@@ -80,7 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             _fail(": ".join([*getattr(error, "__notes__", [])[:1], "there is not enough memory"]), 1)
         raise
     finally:
-        patience.given_up.set()
+        retry.cancelled.set()
     skipped, passed_over = (list(map(without_secrets, each)) for each in (result.skipped, result.passed_over))
     if passed_over:
         _name_passed_over(passed_over)

@@ -2,8 +2,8 @@
 
 import argparse
 
-from photo2strokes.jobs import outputs, sketch_inputs
-from photo2strokes.jobs.result import Result
+from photo2strokes.jobs.common import outputs, sketch_inputs
+from photo2strokes.jobs.common.result import Result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Result:
-    from photo2strokes.data_shards.writers import PICTURES
+    from photo2strokes.data_shards.formats.writers.drawing_format import PICTURES
 
     inputs, files, stems = sketch_inputs.find(options)
     drawings = outputs.Drawings(options, inputs, stems)

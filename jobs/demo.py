@@ -3,37 +3,21 @@
 import argparse
 import shlex
 import sys
-import tempfile
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 
-from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import BUILTIN, Settings
+from photo2strokes.jobs.common import demo_data
+from photo2strokes.jobs.common.result import Result
+from photo2strokes.model.builtin import BUILTIN
+from photo2strokes.model.training.settings import Settings
 
 NAME = "photo2strokes-demo"
-PHOTOS, SKETCHES, SHOWN, SIDE = 600, 2000, 12, 128
+SHOWN, SIDE = 12, 128
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--minutes", default="1.5", help="how long to train (default: %(default)s)")
-
-
-def data_set() -> str:
-    """Packs the demo set on first use, and returns where it is."""
-    from photo2strokes.data_shards import sources, synthetic
-    from photo2strokes.data_shards.manifest import FORMAT
-    from photo2strokes.data_shards.pack import HeldOut, pack
-    from photo2strokes.data_shards.preprocessing import Preprocessing
-    from photo2strokes.distributed.home import demo_data
-
-    folder = demo_data()
-    print(f"Using made-up photos and sketches, in {folder}", file=sys.stderr, flush=True)
-    if not (folder / FORMAT.file).exists():
-        with tempfile.TemporaryDirectory() as scratch:
-            photos, sketches = synthetic.generate(scratch, PHOTOS, SKETCHES)
-            pack(sources.from_files(photos, [sketches]), str(folder), Preprocessing(128, max_points=32), HeldOut())
-    return str(folder)
 
 
 def run(options: argparse.Namespace) -> Result:
@@ -46,23 +30,25 @@ def run(options: argparse.Namespace) -> Result:
         "validations": 4,
     }
     Settings.parse(settings)
-    data = data_set()
+    data = demo_data.packed()
 
     from photo2strokes.distributed import training
 
     outcome = training.start(Settings.parse(settings | {"data": data}))
-    picture = _draw_held_out(data, outcome.model_uri)
+    picture, distance = _draw_held_out(data, outcome.model_uri)
 
     text = (
         f"Trained {outcome.model_uri} for {outcome.steps} steps, and pulled it from the registry.\n"
-        f"Held-out photos and its drawings of them: {picture}\n"
+        f"On held-out photos, its lines lie {distance:.1%} of the page from the edges, on average. "
+        "The validation score is near 0 here, as the made-up sketches are ruled and it draws freehand.\n"
+        f"Those photos and its drawings of them: {picture}\n"
         f"{_how_to_open_mlflow()}"
     )
-    return Result(text, asdict(outcome) | {"picture": str(picture)})
+    return Result(text, asdict(outcome) | {"picture": str(picture), "edge_distance": distance})
 
 
 def _how_to_open_mlflow() -> str:
-    from photo2strokes.distributed.mlflow_store import local_store_uri, tracking_uri
+    from photo2strokes.distributed.tracking.mlflow_store import local_store_uri, tracking_uri
 
     if tracking_uri() != local_store_uri():  # not shown, as it may hold a password
         return "The run is in the MLflow store that MLFLOW_TRACKING_URI names."
@@ -70,9 +56,11 @@ def _how_to_open_mlflow() -> str:
     return f"To see the run at http://127.0.0.1:5000, start: MLFLOW_DISABLE_TELEMETRY=true {shlex.join(command)}"
 
 
-def _draw_held_out(data: str, model_uri: str) -> Path:
+def _draw_held_out(data: str, model_uri: str) -> tuple[Path, float]:
+    """Draws test photos, and returns the picture of them and the mean distance from ink to edges."""
     from photo2strokes.data_shards import raster, shards
     from photo2strokes.data_shards.manifest import Manifest
+    from photo2strokes.model.evaluation.geometry import edge_distance
     from photo2strokes.sketcher import Sketcher
 
     photos = list(islice(shards.read_photos(Manifest.read(data), "test"), SHOWN))
@@ -81,7 +69,8 @@ def _draw_held_out(data: str, model_uri: str) -> Path:
     folder = Path(data).parent
     for photo, sketch in zip(photos, sketches, strict=True):
         sketch.save(folder / "drawings" / Path(photo.name).with_suffix(".svg"), overwrite=True)  # in our own folder
-    drawn = [raster.on_paper([stroke / max(sketch.size) for stroke in sketch.strokes], SIDE) for sketch in sketches]
+    sketches = [sketch.transformed(1 / max(sketch.size), 0, (1, 1)) for sketch in sketches]
+    drawn = [raster.on_paper(sketch.strokes, SIDE) for sketch in sketches]
     picture = folder / "drawings.png"
     picture.write_bytes(raster.encode_png(raster.sheet([[photo.pixels for photo in photos], drawn], SIDE)))
-    return picture
+    return picture, sum(map(edge_distance, sketches, (photo.pixels for photo in photos))) / len(photos)

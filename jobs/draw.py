@@ -5,15 +5,17 @@ import posixpath
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from photo2strokes.data_shards.errors import InputError
-from photo2strokes.jobs import outputs
-from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import AUTO_MASK, BUILTIN
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.input_files import InputFiles
+from photo2strokes.common.provenance import Output
+from photo2strokes.jobs.common import outputs
+from photo2strokes.jobs.common.result import Result
+from photo2strokes.model.builtin import BUILTIN
+from photo2strokes.model.masks import AUTO_MASK
 
 if TYPE_CHECKING:
-    from photo2strokes.data_shards.photo_files import PhotoFile
-    from photo2strokes.data_shards.provenance import Output
-    from photo2strokes.data_shards.sketch import Sketch
+    from photo2strokes.data_shards.photos.photo_files import PhotoFile
+    from photo2strokes.data_shards.sketches.sketch import Sketch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Result:
-    from photo2strokes.data_shards.input_files import InputFiles
-    from photo2strokes.data_shards.photo_files import find_photos
+    from photo2strokes.data_shards.photos.photo_files import find_photos
 
     inputs = InputFiles(options.out)
     photos = find_photos(inputs, options.photos, None if options.mask == AUTO_MASK else options.mask)
@@ -54,12 +55,12 @@ def run(options: argparse.Namespace) -> Result:
 
 
 def _drawn(
-    planned: list[tuple["Output", str, "PhotoFile"]], options: argparse.Namespace, skipped: list[InputError]
-) -> Iterator[tuple["Output", str, "Sketch"]]:
+    planned: list[tuple[Output, str, "PhotoFile"]], options: argparse.Namespace, skipped: list[InputError]
+) -> Iterator[tuple[Output, str, "Sketch"]]:
     """Replaces each photo by its drawing. One that cannot be read is added to `skipped`."""
     if not planned:
         return
-    from photo2strokes.data_shards.parallel import in_threads
+    from photo2strokes.common.threads import in_threads
     from photo2strokes.sketcher import Sketcher
 
     how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature", "mask")}

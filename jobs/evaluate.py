@@ -13,10 +13,13 @@ if __name__ == "__main__":
 
     main(["evaluate", *sys.argv[1:]])
 
-from photo2strokes.data_shards.errors import InputError
-from photo2strokes.jobs import outputs
-from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import URL, checked
+from photo2strokes.common import storage
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.home import home
+from photo2strokes.common.provenance import Output
+from photo2strokes.jobs.common import outputs
+from photo2strokes.jobs.common.result import Result
+from photo2strokes.model.training.settings import URL, checked
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,9 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Result:
-    from photo2strokes.data_shards import storage
     from photo2strokes.data_shards.manifest import Manifest
-    from photo2strokes.data_shards.provenance import Output
 
     if bool(options.labelled) != bool(options.classes):
         raise InputError("--labelled and --classes go together")
@@ -52,8 +53,7 @@ def run(options: argparse.Namespace) -> Result:
     results_file.check()
     page_file.check()
 
-    from photo2strokes.distributed import evaluation_log
-    from photo2strokes.distributed.home import home
+    from photo2strokes.distributed.tracking import evaluation_log
     from photo2strokes.model.evaluation import report, table
     from photo2strokes.model.evaluation.recognition import LabelledSet
     from photo2strokes.model.evaluation.resnet import Backbone

@@ -3,9 +3,9 @@
 import argparse
 from itertools import islice
 
-from photo2strokes.jobs import outputs, sketch_inputs
-from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import DEFAULT_NAME
+from photo2strokes.jobs.common import outputs, sketch_inputs
+from photo2strokes.jobs.common.result import Result
+from photo2strokes.model.training.settings import DEFAULT_NAME
 
 SKETCHES_AT_ONCE = 1024
 

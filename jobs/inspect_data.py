@@ -5,9 +5,11 @@ from dataclasses import asdict
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from photo2strokes.data_shards.errors import InputError
-from photo2strokes.jobs import outputs
-from photo2strokes.jobs.result import Result
+from photo2strokes.common import storage
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.provenance import Output
+from photo2strokes.jobs.common import outputs
+from photo2strokes.jobs.common.result import Result
 
 if TYPE_CHECKING:
     from photo2strokes.data_shards.manifest import Manifest
@@ -22,9 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Result:
-    from photo2strokes.data_shards import storage
     from photo2strokes.data_shards.manifest import Manifest
-    from photo2strokes.data_shards.provenance import Output
 
     manifest = Manifest.read(storage.absolute(options.data))
     if options.sheet and not options.sheet.lower().endswith(".png"):

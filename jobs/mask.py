@@ -1,14 +1,13 @@
 """Find the objects in cluttered photos, and write their masks."""
 
 import argparse
-from typing import TYPE_CHECKING
 
-from photo2strokes.data_shards.errors import InputError
-from photo2strokes.jobs import outputs
-from photo2strokes.jobs.result import Result
-
-if TYPE_CHECKING:
-    from photo2strokes.data_shards.provenance import Output
+from photo2strokes.common import provenance, storage
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.input_files import InputFiles
+from photo2strokes.common.provenance import Output
+from photo2strokes.jobs.common import outputs
+from photo2strokes.jobs.common.result import Result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Result:
-    from photo2strokes.data_shards.input_files import InputFiles
-    from photo2strokes.data_shards.photo_files import find_photos
+    from photo2strokes.data_shards.photos.photo_files import find_photos
 
     photos = find_photos(inputs := InputFiles(options.out), [options.photos])
     pictures = outputs.Pictures(options, inputs, [photo.name for photo in photos])
@@ -35,26 +33,25 @@ def run(options: argparse.Namespace) -> Result:
     return pictures.result(text, {"masked": pictures.written, "kept": kept})
 
 
-def _is_kept(output: "Output") -> bool:
+def _is_kept(output: Output) -> bool:
     """Whether the folder has this photo's mask already: ours, or one that someone made or mended."""
-    from photo2strokes.data_shards import provenance, storage
 
     if output.is_named or output.overwrite or not (storage.exists(output.url) and storage.size(output.url)):
         return False
     return provenance.source_hash_in(output.url) in (None, output.input_hash())
 
 
-def _find_and_write(wanted: list["Output"], pictures: outputs.Pictures, backbone: str | None) -> None:
+def _find_and_write(wanted: list[Output], pictures: outputs.Pictures, backbone: str | None) -> None:
     from tqdm import tqdm
 
+    from photo2strokes.common.processes import usable_cores
+    from photo2strokes.common.threads import in_threads
     from photo2strokes.data_shards import raster
-    from photo2strokes.data_shards.parallel import in_threads
-    from photo2strokes.data_shards.processes import usable_cores
     from photo2strokes.model.masks.finder import MaskFinder
 
     find_mask = MaskFinder(backbone)
 
-    def as_png(output: "Output") -> bytes | InputError:
+    def as_png(output: Output) -> bytes | InputError:
         try:
             return raster.encode_png(find_mask(str(output.source)))
         except InputError as error:

@@ -11,12 +11,13 @@ if __name__ == "__main__":
 
     main(["pack", *sys.argv[1:]])
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common import storage
+from photo2strokes.common.errors import InputError
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.jobs import sketch_inputs
+from photo2strokes.jobs.common import sketch_inputs
+from photo2strokes.jobs.common.result import Result
 from photo2strokes.jobs.inspect_data import describe_counts
-from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import COUNT, checked
+from photo2strokes.model.training.settings import COUNT, checked
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Result:
-    from photo2strokes.data_shards import sources, storage
+    from photo2strokes.data_shards.packing import sources
 
     preprocessing = Preprocessing(options.image_size, options.max_points)
     workers = None if options.workers is None else checked("workers", COUNT, options.workers)
@@ -55,8 +56,8 @@ def run(options: argparse.Namespace) -> Result:
         else sources.from_files(options.photos, options.sketches, options.pairs, options.mask)
     )
 
-    from photo2strokes.data_shards.pack import HeldOut, pack
-    from photo2strokes.distributed.packing import Packers
+    from photo2strokes.data_shards.packing.pack import HeldOut, pack
+    from photo2strokes.distributed.packing import PackingPool
 
     held_out = HeldOut(options.validation, HeldOut.test if options.test is None else options.test)
     out, inputs = (
@@ -64,7 +65,7 @@ def run(options: argparse.Namespace) -> Result:
         filter(None, [options.qmul, options.photos, options.mask, *(options.sketches or ())]),
     )
     storage.check_writable(out)
-    with Packers(workers, inputs) as packers:
+    with PackingPool(workers, inputs) as packers:
         manifest, report = pack(source, out, preprocessing, held_out, overwrite=options.overwrite, spread=packers)
     cost = report.simplifying
     ink_lost = 1 - cost.ink_kept / cost.ink_read if cost.ink_read else 0.0

@@ -13,20 +13,21 @@ if __name__ == "__main__":
 
     main(["sweep", *sys.argv[1:]])
 
-from photo2strokes.distributed.sweep.search import USUAL_AT_ONCE, USUAL_REACH, USUAL_TRIALS, Search
-from photo2strokes.jobs import run_options
-from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import Settings
+from photo2strokes.distributed.sweep.search import DEFAULT_AT_ONCE, DEFAULT_RANGE_FACTOR, DEFAULT_TRIALS, Search
+from photo2strokes.jobs.common import run_options
+from photo2strokes.jobs.common.result import Result
+from photo2strokes.model.training.report import format_score
+from photo2strokes.model.training.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "--alpha, --lambda, --gamma and --learning-rate take a range LOW:HIGH to search, or a number to hold. "
-        f"By default α, λ and γ are searched from 1/{USUAL_REACH} to {USUAL_REACH} times their defaults, "
-        "and each trial has one worker."
+        f"By default α, λ and γ are searched from 1/{DEFAULT_RANGE_FACTOR} to {DEFAULT_RANGE_FACTOR} "
+        "times their defaults, and each trial has one worker."
     )
-    parser.add_argument("--trials", metavar="N", help=f"how many runs to try (default: {USUAL_TRIALS})")
-    parser.add_argument("--at-once", metavar="N", help=f"how many at a time, if they fit (default: {USUAL_AT_ONCE})")
+    parser.add_argument("--trials", metavar="N", help=f"how many runs to try (default: {DEFAULT_TRIALS})")
+    parser.add_argument("--at-once", metavar="N", help=f"how many at a time, if they fit (default: {DEFAULT_AT_ONCE})")
     run_options.add_arguments(parser)
 
 
@@ -44,7 +45,7 @@ def run(options: argparse.Namespace) -> Result:
         outcome = sweeping.start(search, run_options.with_data(Settings.parse(shared)))
     rows = [
         f"{trial}: {trial.state} at step {trial.steps}"
-        + (f", {trial.error}" if trial.error else "" if trial.score is None else f", score {trial.score:.3g}")
+        + (f", {trial.error}" if trial.error else "" if trial.score is None else f", score {format_score(trial.score)}")
         for trial in outcome.trials
     ]
     text = "\n".join(rows) + (

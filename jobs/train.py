@@ -12,9 +12,10 @@ if __name__ == "__main__":
 
     main(["train", *sys.argv[1:]])
 
-from photo2strokes.jobs import run_options
-from photo2strokes.jobs.result import Result
-from photo2strokes.model.settings import Settings
+from photo2strokes.jobs.common import run_options
+from photo2strokes.jobs.common.result import Result
+from photo2strokes.model.training.report import format_score
+from photo2strokes.model.training.settings import Settings
 
 add_arguments = run_options.add_arguments
 
@@ -32,7 +33,7 @@ def run(options: argparse.Namespace) -> Result:
     speed = f" at {outcome.samples_per_second:.0f} samples/s" if outcome.samples_per_second else ""
     text = (
         f"Run {outcome.run_id} took {outcome.steps} steps{speed}.\n"
-        f"Registered {outcome.model_uri}, with a validation score of {outcome.score:.3g}. "
+        f"Registered {outcome.model_uri}, with a validation score of {format_score(outcome.score)}. "
         + ("It is the champion." if outcome.champion else "The earlier champion stays.")
     )
     return Result(text, asdict(outcome))

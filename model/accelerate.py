@@ -2,7 +2,7 @@
 
 On a GPU a step is thousands of kernels that each fill a fraction of the GPU. So `CapturedStep` records it once
 as a CUDA graph, with its independent branches on streams of their own and its element-wise chains compiled.
-Outside that, `fused` and `side_by_side` simply call their arguments.
+Outside that, `fused` and `on_parallel_streams` simply call their arguments.
 """
 
 import functools
@@ -53,7 +53,7 @@ def fused(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-def side_by_side(*branches: Callable[[], T]) -> list[T]:
+def on_parallel_streams(*branches: Callable[[], T]) -> list[T]:
     """Calls branches that do not depend on each other; autograd runs their backward passes alike."""
     if not _mode.streams:
         return [branch() for branch in branches]

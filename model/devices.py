@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common.errors import InputError
 
 
 def gpu_fault(device: str = "cuda") -> str | None:

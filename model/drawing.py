@@ -10,13 +10,14 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from photo2strokes.data_shards import raster, storage, stroke5
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common import storage
+from photo2strokes.common.errors import InputError
+from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Floats, Sketch
+from photo2strokes.data_shards.sketches import stroke5
+from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 from photo2strokes.model.model_config import WEIGHTS_FILE, ModelConfig
-from photo2strokes.model.networks import Networks, mean_of
-from photo2strokes.model.photo_networks import from_pixels, to_pixels
+from photo2strokes.model.networks import Networks, from_pixels, mean_of, to_pixels
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.style import Style
 
@@ -32,7 +33,10 @@ class Model:
     def untrained(cls, config: ModelConfig, seed: int) -> Self:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            return cls(config, RECIPES[config.recipe].networks(config.size))
+            nets = config.family.networks(config.size)
+        if not RECIPES[config.recipe].has_translators:
+            nets.T_IS, nets.T_SI = nn.Identity(), nn.Identity()
+        return cls(config, nets)
 
     @classmethod
     def load(cls, folder: str, seed: int = 0) -> Self:
@@ -61,13 +65,13 @@ class Model:
 
         Rounding depends on the size of a batch and can tip a choice; a photo drawn alone is drawn exactly alike.
         """
-        style = style or self.nets.USUAL_STYLE
+        style = style or self.nets.DEFAULT_STYLE
         shown = np.stack([self.nets.shown(raster.resize(photo, self.config.size.image), style) for photo in photos])
         return self._sketches(lambda pixels: self.nets.translate(from_pixels(pixels)), shown, seeds, style)
 
     def redraw(self, sketches: Sequence[Sketch], seeds: Sequence[int], style: Style | None = None) -> list[Sketch]:
         """G_S(E_S(sketch))."""
-        points, style = self._points(sketches), style or self.nets.USUAL_STYLE
+        points, style = self._points(sketches), style or self.nets.DEFAULT_STYLE
         return self._sketches(lambda batch: mean_of(self.nets.E_S(batch)), points, seeds, style)
 
     @torch.no_grad()
@@ -106,5 +110,5 @@ def write_tensors(url: str, tensors: dict[str, Tensor]) -> None:
 
 
 def read_tensors(url: str) -> dict[str, Tensor]:
-    with storage.blame(url, SafetensorError):
+    with storage.as_input_error(url, SafetensorError):
         return safetensors.torch.load(storage.read(url))

@@ -1,18 +1,16 @@
 """A model's config.json. Reading it needs no torch, so that a wrong model is refused at once."""
 
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.versioned import Format
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.data_shards.versioned import Format
-from photo2strokes.model.settings import RECIPE_NAMES
-from photo2strokes.model.sizes import GridSize, Size, VectorSize, is_spatial
+from photo2strokes.model.family import Family, Size
+from photo2strokes.model.recipes import RECIPES
 
 FORMAT = Format("model", 1, "config.json")
 WEIGHTS_FILE = "model.safetensors"
-BUILTIN_FOLDER = str(Path(__file__).with_name("builtin"))
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,14 @@ class ModelConfig:
     learnt: tuple[str, ...]
     """The networks that training has reached. The weights file holds no others."""
 
+    @classmethod
+    def untrained(cls, recipe: str, size_name: str, preprocessing: Preprocessing) -> "ModelConfig":
+        return cls(recipe, size_name, RECIPES[recipe].family.presets[size_name].size, preprocessing, learnt=())
+
+    @property
+    def family(self) -> Family:
+        return RECIPES[self.recipe].family
+
     @property
     def draws(self) -> bool:
         return "E_I" in self.learnt
@@ -35,15 +41,15 @@ class ModelConfig:
 
     @property
     def saw_photos(self) -> bool:
-        """Real ones. Mocks train no G_I, and only the `spatial` recipes have them."""
-        return self.imagines if is_spatial(self.recipe) else self.draws
+        """Whether it learnt from real photos. Synthetic ones train E_I, but no G_I."""
+        return self.imagines if "painted" in RECIPES[self.recipe].terms else self.draws
 
     @classmethod
     def read(cls, folder: str) -> "ModelConfig":
         def build(fields: dict[str, Any]) -> ModelConfig:
-            if fields["recipe"] not in RECIPE_NAMES:
+            if fields["recipe"] not in RECIPES:
                 raise InputError(f"{folder}: its recipe {fields['recipe']!r} needs a newer photo2strokes")
-            size = (GridSize if is_spatial(fields["recipe"]) else VectorSize)(**fields["size"])
+            size = RECIPES[fields["recipe"]].family.size_from(fields["size"])
             preprocessing = Preprocessing(**fields["preprocessing"])
             return cls(fields["recipe"], fields["size_name"], size, preprocessing, tuple(fields["learnt"]))
 

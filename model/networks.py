@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.style import Style
 
@@ -26,10 +26,10 @@ class Networks(nn.Module, ABC):
     T_IS: nn.Module
     T_SI: nn.Module
 
-    USUAL_STYLE: ClassVar[Style]
-    USUALLY_CAPTURED: ClassVar[bool]
+    DEFAULT_STYLE: ClassVar[Style]
+    CAPTURED_BY_DEFAULT: ClassVar[bool]
     """Whether a step on a GPU is a CUDA graph by default. That is so only where it has been seen to work."""
-    ORTHOGONAL_UPDATES: ClassVar[bool]
+    USES_MUON: ClassVar[bool]
     """Whether the generators' matrices learn by Muon rather than Adam."""
 
     @property
@@ -69,6 +69,15 @@ class Networks(nn.Module, ABC):
     @abstractmethod
     def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
         """Eq. 2 without its KL. A row of `sketches` may hold several, each with a row of `latents`."""
+
+
+def from_pixels(pixels: Tensor) -> Tensor:
+    """From (batch, side, side, 3) uint8. Channels stay last in memory, where convolutions are fastest."""
+    return pixels.float().div_(127.5).sub_(1).permute(0, 3, 1, 2)
+
+
+def to_pixels(photos: Tensor) -> Tensor:
+    return ((photos.clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8).permute(0, 2, 3, 1)
 
 
 def mean_of(moments: Tensor) -> Tensor:

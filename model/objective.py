@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from photo2strokes.data_shards.manifest import Need
-from photo2strokes.model.accelerate import side_by_side
-from photo2strokes.model.networks import Networks, mean_of
+from photo2strokes.model.accelerate import on_parallel_streams
+from photo2strokes.model.networks import Networks, from_pixels, mean_of
 from photo2strokes.model.noise import Noise
-from photo2strokes.model.photo_networks import from_pixels
+from photo2strokes.model.recipes import Recipe
 
 MIRROR_WEIGHT = 8  # at 1 the latent game drowns it in T_S→I
 
@@ -46,7 +46,7 @@ class Latents:
             encodings["photos"] = lambda: nets.E_I(shown)
         if "edges" in batch:
             encodings["edges"] = torch.no_grad()(lambda: nets.E_S(batch["edges"]))
-        self.moments: dict[str, Tensor] = dict(zip(encodings, side_by_side(*encodings.values()), strict=True))
+        self.moments: dict[str, Tensor] = dict(zip(encodings, on_parallel_streams(*encodings.values()), strict=True))
         self.z_s = self._sample(self.moments["sketches"])
         if "photos" not in batch:
             return
@@ -56,7 +56,7 @@ class Latents:
         self.z_is: Tensor = nets.T_IS(self.z_i)
         self.z_si: Tensor = nets.T_SI(self.z_s)
         self.z_isi: Tensor = nets.T_SI(self.z_is)
-        if "mocks" in batch:
+        if "synthetic_photos" in batch:
             _ = self.imagined  # two terms read it, and on a GPU each has a stream of its own
 
     @cached_property
@@ -74,7 +74,7 @@ class Latents:
 
     def painted_loss(self) -> Tensor:
         """G_S(T_I→S(E_I(mock))) must give back the sketch that the mock was painted from. A row's mocks add up."""
-        mocks, sketches = self.batch["mocks"], self.batch["mock_sketches"]
+        mocks, sketches = self.batch["synthetic_photos"], self.batch["synthetic_targets"]
         latents = self.nets.translate(from_pixels(mocks.flatten(0, 1)))
         return mocks.shape[1] * self.nets.sketch_loss(latents, sketches, self.noise)
 
@@ -83,7 +83,7 @@ class Latents:
 
     def painted_photo_loss(self) -> Tensor:
         """The mirror: a sketch is imagined as its own mock. Without it, imagined photos stay line drawings."""
-        return MIRROR_WEIGHT * F.l1_loss(self.imagined, from_pixels(self.batch["mocks"][:, 0, ..., :3]))
+        return MIRROR_WEIGHT * F.l1_loss(self.imagined, from_pixels(self.batch["synthetic_photos"][:, 0, ..., :3]))
 
     def _sample(self, moments: Tensor) -> Tensor:
         mean, log_variance = moments.chunk(2, 1)
@@ -131,7 +131,7 @@ class Adversary:
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:
         judge, fakes = latents.nets.get_submodule(self.discriminator), self.fake(latents)
-        on_real, on_fake = side_by_side(lambda: judge(self.real(latents)), lambda: judge(fakes))
+        on_real, on_fake = on_parallel_streams(lambda: judge(self.real(latents)), lambda: judge(fakes))
         return {
             self.name: gan_loss(on_fake, called_real=True),
             self.discriminator: gan_loss(on_real, called_real=True) + gan_loss(on_fake, called_real=False),
@@ -162,8 +162,8 @@ CYCLE_PLUS: Terms = (  # Eq. 5
     Term("cycle_sketch", "cycle", "E_I T_IS T_SI", lambda x: pull(x.nets.T_IS(x.z_isi), towards=x.z_is)),
 )
 PAINTED: Terms = (
-    Term("painted", "reconstruction", "E_I T_IS G_S", Latents.painted_loss, ("mocks",)),
-    Term("painted_photo", "reconstruction", "E_S T_SI G_I", Latents.painted_photo_loss, ("photos", "mocks")),
+    Term("painted", "reconstruction", "E_I T_IS G_S", Latents.painted_loss, ("synthetic_photos",)),
+    Term("painted_photo", "reconstruction", "E_S T_SI G_I", Latents.painted_photo_loss, ("photos", "synthetic_photos")),
 )
 
 # The rivals' terms, for which the sketches of a batch must show its photos.
@@ -175,6 +175,22 @@ ACROSS_DOMAINS: Terms = (
     Term("photo_to_sketch", "reconstruction", "E_I G_S", lambda x: x.sketch_loss(x.z_i), _PAIRS),
     Term("sketch_to_photo", "reconstruction", "E_S G_I", lambda x: x.photo_loss(x.z_s), _PAIRS),
 )
+
+TERM_GROUPS = {
+    "vae": VAE_PHOTO + VAE_SKETCH,
+    "gan": GAN_ON_DATA + GAN_ON_LATENTS,
+    "edge": CYCLE_PLUS[:1],
+    "cycle": CYCLE_PLUS[1:],
+    "painted": PAINTED,
+    "pix2seq": PIX2SEQ,
+    "across_domains": ACROSS_DOMAINS,
+}
+
+
+def terms_of(recipe: Recipe, *, has_photos: bool = True) -> Terms:
+    """Returns a recipe's terms, less those that need photos where the data set has none."""
+    terms = (term for group in recipe.terms for term in TERM_GROUPS[group])
+    return tuple(term for term in terms if has_photos or "photos" not in term.needs)
 
 
 @dataclass(frozen=True)
@@ -193,7 +209,7 @@ class Objective:
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:
         """Every term unweighted, each discriminator's loss, and the totals of the two sides."""
-        branches = side_by_side(*(partial(term.losses, latents) for term in self.terms))
+        branches = on_parallel_streams(*(partial(term.losses, latents) for term in self.terms))
         losses = {name: loss for branch in branches for name, loss in branch.items()}
         losses["generators"] = torch.stack([self.weights.of(t.role) * losses[t.name] for t in self.terms]).sum()
         if judged := [losses[term.discriminator] for term in self.terms if isinstance(term, Adversary)]:

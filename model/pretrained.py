@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common.errors import InputError
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

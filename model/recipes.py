@@ -1,54 +1,35 @@
-"""A recipe chooses networks and terms. The step, the data path and the trainer are the same for all."""
+"""The recipes. A recipe is a family of networks and the terms that train it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
-from photo2strokes.model.networks import Networks
-from photo2strokes.model.objective import (
-    ACROSS_DOMAINS,
-    CYCLE_PLUS,
-    GAN_ON_DATA,
-    GAN_ON_LATENTS,
-    PAINTED,
-    PIX2SEQ,
-    VAE_PHOTO,
-    VAE_SKETCH,
-    Objective,
-    Terms,
-    Weights,
-)
-from photo2strokes.model.spatial.grid_networks import GridNetworks
-from photo2strokes.model.vector_networks import VectorNetworks
+from photo2strokes.model.family import Family
+from photo2strokes.model.paper.family import PAPER
+from photo2strokes.model.spatial.family import SPATIAL
+
+FAMILIES = (SPATIAL, PAPER)
+DEFAULT_RECIPE = FAMILIES[0].name
 
 
 @dataclass(frozen=True)
 class Recipe:
-    networks: Callable[[Any], Networks]
-    """From its own kind of size."""
-    terms: Terms
-
-    @property
-    def needs_pairs(self) -> bool:
-        return any("pairs" in term.needs for term in self.terms)
-
-    def objective(self, weights: Weights, *, has_photos: bool) -> Objective:
-        return Objective(tuple(term for term in self.terms if has_photos or "photos" not in term.needs), weights)
+    family: Family
+    terms: tuple[str, ...]
+    """Keys of `objective.TERM_GROUPS`."""
+    has_translators: bool = True
+    """Without them, T_IS and T_SI are the identity."""
 
 
-_VAES, _GANS = VAE_PHOTO + VAE_SKETCH, GAN_ON_DATA + GAN_ON_LATENTS
-_UNTRANSLATED = partial(VectorNetworks, translators=False)
+def with_ablations(family: Family) -> dict[str, Recipe]:
+    """Returns a family's full recipe and each of its ablations, by name."""
+    terms = ("vae", "gan", "edge", "cycle", *family.extra_terms)
+    ablated = {term: {term} for term in terms[1:]} | {"cycle": {"edge", "cycle"}}  # the edge term is part of Cycle+
+    recipes = {family.name: Recipe(family, terms)}
+    for name, dropped in ablated.items():
+        recipes[f"{family.name}-no-{name}"] = Recipe(family, tuple(term for term in terms if term not in dropped))
+    return recipes | {f"{family.name}-no-translator": Recipe(family, ("vae",), has_translators=False)}
 
-RECIPES = {
-    "spatial": Recipe(GridNetworks, _VAES + _GANS + CYCLE_PLUS + PAINTED),
-    "spatial-no-gan": Recipe(GridNetworks, _VAES + CYCLE_PLUS + PAINTED),
-    "spatial-no-cycle": Recipe(GridNetworks, _VAES + _GANS + PAINTED),
-    "spatial-no-painted": Recipe(GridNetworks, _VAES + _GANS + CYCLE_PLUS),
-    "paper": Recipe(VectorNetworks, _VAES + _GANS + CYCLE_PLUS),
-    "paper-no-translator": Recipe(_UNTRANSLATED, _VAES),
-    "paper-no-edge": Recipe(VectorNetworks, _VAES + _GANS + tuple(t for t in CYCLE_PLUS if "edges" not in t.needs)),
-    "paper-no-cycle": Recipe(VectorNetworks, _VAES + _GANS),
-    "pix2seq": Recipe(_UNTRANSLATED, PIX2SEQ),
-    "shortcut-cycle": Recipe(_UNTRANSLATED, _VAES + ACROSS_DOMAINS),
+
+RECIPES = {name: recipe for family in FAMILIES for name, recipe in with_ablations(family).items()} | {
+    "pix2seq": Recipe(PAPER, ("pix2seq",), has_translators=False),
+    "shortcut-cycle": Recipe(PAPER, ("vae", "across_domains"), has_translators=False),
 }

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common.errors import InputError
 
 MAX_TRIES = 256
 

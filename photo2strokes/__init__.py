@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from photo2strokes.data_shards.errors import InputError
-    from photo2strokes.data_shards.sketch import Sketch
+    from photo2strokes.common.errors import InputError
+    from photo2strokes.data_shards.sketches.sketch import Sketch
     from photo2strokes.sketcher import Sketcher
 
 __version__ = "0.1.0"
@@ -17,7 +17,7 @@ _root = Path(__file__).resolve().parent.parent
 if (_root / "data_shards" / "manifest.py").exists():
     __path__.append(str(_root))
 
-_HOMES = {"InputError": "data_shards.errors", "Sketch": "data_shards.sketch", "Sketcher": "sketcher"}
+_HOMES = {"InputError": "common.errors", "Sketch": "data_shards.sketches.sketch", "Sketcher": "sketcher"}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from photo2strokes.data_shards.errors import InputError
-from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.common.errors import InputError
+from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.sketcher import Sketcher
 
 

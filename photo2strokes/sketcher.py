@@ -7,20 +7,21 @@ from typing import Any, Self
 
 from PIL import Image
 
-from photo2strokes.data_shards.errors import InputError
-from photo2strokes.data_shards.images import PhotoSource
-from photo2strokes.data_shards.parallel import in_threads
-from photo2strokes.data_shards.photo import Photo, read_photo
-from photo2strokes.data_shards.processes import in_processes, usable_cores
-from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.distributed.model_source import model_folder
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.processes import in_processes, usable_cores
+from photo2strokes.common.threads import in_threads
+from photo2strokes.data_shards.photos.images import PhotoSource
+from photo2strokes.data_shards.photos.photo import Photo, read_photo
+from photo2strokes.data_shards.sketches.sketch import Sketch
+from photo2strokes.distributed.tracking.model_source import model_folder
 from photo2strokes.model.accelerate import one_thread
+from photo2strokes.model.builtin import BUILTIN
 from photo2strokes.model.devices import choose_device
 from photo2strokes.model.drawing import Model
+from photo2strokes.model.masks import AUTO_MASK
 from photo2strokes.model.masks.finder import MaskFinder
-from photo2strokes.model.settings import AUTO_MASK, BUILTIN
 
-PHOTOS_A_PROCESS = 20  # fewer are drawn before it has started
+PHOTOS_PER_PROCESS = 20  # fewer are drawn before it has started
 
 _mask_finder = cache(MaskFinder)
 
@@ -59,7 +60,7 @@ class Sketcher:
         temperature: float | None = None,
     ) -> Sketch:
         """The strokes are in the photo's own pixels, so they overlay it. None stands for the model's default."""
-        style = self.model.nets.USUAL_STYLE.but(detail=detail, tries=tries, temperature=temperature)
+        style = self.model.nets.DEFAULT_STYLE.but(detail=detail, tries=tries, temperature=temperature)
         photo = self.read(photo, mask)
         with one_thread():
             return photo.overlay(self.model.draw([photo.pixels], [seed], style)[0])
@@ -82,7 +83,7 @@ class Sketcher:
         if any(map(_is_auto, masks)):
             _mask_finder()  # a failed download is no fault of a photo's
         cores = usable_cores()
-        processes = min(cores, len(photos) // PHOTOS_A_PROCESS) if self.model.nets.device.type == "cpu" else 1
+        processes = min(cores, len(photos) // PHOTOS_PER_PROCESS) if self.model.nets.device.type == "cpu" else 1
         read = in_threads(self._try_to_read, zip(photos, masks, strict=True), cores)
         # Never as a batch: rounding would then depend on the other photos, and could tip a choice.
         return in_processes(partial(self._draw_if_read, how), read, processes)

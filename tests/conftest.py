@@ -6,13 +6,14 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from photo2strokes.data_shards import sources, synthetic
-from photo2strokes.data_shards.pack import HeldOut, pack
+from photo2strokes.data_shards.packing import sources
+from photo2strokes.data_shards.packing.pack import HeldOut, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.synthetic import furniture
 from photo2strokes.model.evaluation.resnet import Backbone
-from tests import runs
-from tests.helpers import SHARED_DATA, train_locally
-from tests.servers import S3, Mlflow
+from tests.support import runs
+from tests.support.helpers import SHARED_DATA, train_locally
+from tests.support.servers import S3, Mlflow
 
 # No test may reach the user's own cluster, store or buckets, or a cloud's metadata address.
 for name in list(os.environ):
@@ -42,7 +43,7 @@ def device(request):
 def raw_files(tmp_path_factory):
     """A photo folder, a sketch file, and made-up links between the two."""
     folder = tmp_path_factory.mktemp("raw")
-    photos, sketches = synthetic.generate(str(folder), photos=40, sketches=80)
+    photos, sketches = furniture.generate(str(folder), photos=40, sketches=80)
     (folder / "pairs.csv").write_text("sketch,photo\n" + "".join(f"{n},{n // 2:05d}.png\n" for n in range(80)))
     return photos, sketches, str(folder / "pairs.csv")
 

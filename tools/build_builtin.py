@@ -8,17 +8,20 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
-from photo2strokes.data_shards import raster, sources, storage
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common import storage
+from photo2strokes.common.errors import InputError
+from photo2strokes.data_shards import raster
+from photo2strokes.data_shards.formats.readers import sketch_files
+from photo2strokes.data_shards.formats.readers.entries import NamedSketch
 from photo2strokes.data_shards.manifest import FORMAT
-from photo2strokes.data_shards.pack import HeldOut, pack
+from photo2strokes.data_shards.packing import sources
+from photo2strokes.data_shards.packing.pack import HeldOut, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.data_shards.readers.entries import NamedSketch
-from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.distributed import training
-from photo2strokes.distributed.model_source import model_folder
+from photo2strokes.distributed.tracking.model_source import model_folder
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.settings import Settings
+from photo2strokes.model.training.settings import Settings
 
 PREPROCESSING = Preprocessing()
 FEWEST_POINTS, FEWEST_STROKES, LEAST_INK = 28, 3, 3.0
@@ -35,7 +38,9 @@ def is_worth_learning(sketch: Sketch) -> bool:
 
 
 def chosen(quickdraw: str) -> Iterator[NamedSketch | InputError]:
-    return (s for s in sources.read_sketches([quickdraw]) if isinstance(s, InputError) or is_worth_learning(s.sketch))
+    return (
+        s for s in sketch_files.read_sketches([quickdraw]) if isinstance(s, InputError) or is_worth_learning(s.sketch)
+    )
 
 
 def main() -> None:

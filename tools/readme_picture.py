@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from photo2strokes.data_shards import raster
-from photo2strokes.data_shards.ground import foreground
+from photo2strokes.data_shards.photos.background import foreground
 from photo2strokes.sketcher import Sketcher
 
 SIDE = 256
@@ -39,15 +39,18 @@ def chair() -> raster.Pixels:
     return raster.resize(canvas, SIDE)
 
 
-def on_grounds(sketcher: Sketcher) -> raster.Pixels:
+def on_backgrounds(sketcher: Sketcher) -> raster.Pixels:
     """Columns: graded with a shadow, two kinds of clutter, and the last again with an automatic mask."""
     photo, random = chair(), np.random.default_rng(0)
     mask = foreground(photo)
     floor = cv2.ellipse(np.zeros((SIDE, SIDE)), (135, 205), (80, 20), 0, 0, 360, 1, -1)
     light = np.linspace(1, 0.7, SIDE)[:, None] * (1 - 0.4 * cv2.GaussianBlur(floor, (0, 0), 7))
     hedge, patches = random.uniform((0, 90, 0), (70, 200, 60), (40, 40, 3)), random.uniform(40, 200, (9, 9, 3))
-    grounds = [light[..., None] * (235, 225, 205), *(cv2.resize(g, (SIDE, SIDE)) for g in (hedge, patches, patches))]
-    photos = [np.where(mask[..., None], photo, each).astype(np.uint8) for each in grounds]
+    backgrounds = [
+        light[..., None] * (235, 225, 205),
+        *(cv2.resize(g, (SIDE, SIDE)) for g in (hedge, patches, patches)),
+    ]
+    photos = [np.where(mask[..., None], photo, each).astype(np.uint8) for each in backgrounds]
     read = [sketcher.read(each, given) for each, given in zip(photos, (None, None, None, "auto"), strict=True)]
     drawn = [raster.on_paper(sketcher.draw(each).transformed(1 / SIDE, 0, (1, 1)).strokes, SIDE) for each in read]
     return raster.sheet([photos, [each.pixels for each in read], drawn], 128)
@@ -58,4 +61,4 @@ if __name__ == "__main__":
     folder.mkdir(exist_ok=True)
     (folder / "chair.png").write_bytes(raster.encode_png(chair()))
     (folder / "chair.svg").write_text(Sketcher.load().draw(folder / "chair.png").svg(animated=True))
-    (folder / "grounds.png").write_bytes(raster.encode_png(on_grounds(Sketcher.load())))
+    (folder / "backgrounds.png").write_bytes(raster.encode_png(on_backgrounds(Sketcher.load())))

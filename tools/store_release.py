@@ -18,8 +18,8 @@ from pathlib import Path
 
 BUILT_IN = Path("/tmp/released")  # MLflow stores absolute paths, which the tests replace
 GENERATE = """
-from photo2strokes.data_shards import synthetic
-photos, sketches = synthetic.generate("raw", photos=12, sketches=24)
+from photo2strokes.data_shards.synthetic import furniture
+photos, sketches = furniture.generate("raw", photos=12, sketches=24)
 open("raw/pairs.csv", "w").write("sketch,photo\\n" + "".join(f"{n},{n // 2:05d}.png\\n" for n in range(24)))
 """
 TINY = "--data data --size tiny --device cpu --workers 1 --cores 1 --batch 2 --validations 1"

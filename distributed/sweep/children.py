@@ -2,10 +2,10 @@
 
 import threading
 
-from photo2strokes.distributed import mlflow_store
-from photo2strokes.distributed.assignment import Assignment
+from photo2strokes.distributed.runtime.assignment import Assignment
 from photo2strokes.distributed.sweep.trials import Trial, Trials
-from photo2strokes.distributed.tracking import DATA_HASH, PARENT, TrackedRun
+from photo2strokes.distributed.tracking import mlflow_store
+from photo2strokes.distributed.tracking.tracked_run import DATA_HASH, PARENT, TrackedRun
 
 STATUS = {"finished": "FINISHED", "stopped": "KILLED", "unfinished": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, Self
 
-from photo2strokes.data_shards.errors import InputError
-from photo2strokes.model.settings import COUNT, Settings, checked, flag
+from photo2strokes.common.errors import InputError
+from photo2strokes.model.training.settings import COUNT, ResolvedSettings, Settings, checked, flag
 
 WEIGHTS = ("alpha", "lambda", "gamma")
 SEARCHABLE = (*WEIGHTS, "learning_rate")
-USUAL_TRIALS, USUAL_AT_ONCE = 12, 8
+DEFAULT_TRIALS, DEFAULT_AT_ONCE = 12, 8
 FEWEST_SPREAD = 6  # trials, before Optuna has enough to go on
-USUAL_REACH = 10  # times below and above a weight's default
+DEFAULT_RANGE_FACTOR = 10  # times below and above a weight's default
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Search:
     def split(cls, given: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
         """The search, and the settings that every trial shares."""
         ranges = {name: _range(name, given[name]) for name in SEARCHABLE if ":" in str(given.get(name))}
-        trials = checked("trials", COUNT, given.get("trials", USUAL_TRIALS))
-        at_once = checked("at_once", COUNT, given.get("at_once", USUAL_AT_ONCE))
+        trials = checked("trials", COUNT, given.get("trials", DEFAULT_TRIALS))
+        at_once = checked("at_once", COUNT, given.get("at_once", DEFAULT_AT_ONCE))
         shared = {name: value for name, value in given.items() if name not in ("trials", "at_once", *ranges)}
         return cls(trials, min(trials, at_once), ranges, tuple(name for name in WEIGHTS if name not in given)), shared
 
@@ -37,9 +37,12 @@ class Search:
         if not (self.ranges or self.open_weights):
             raise InputError("α, λ and γ are all fixed, so there is nothing to search; give one a range, as in 1:100")
 
-    def completed(self, settings: Settings) -> Self:
-        usual = settings.public()
-        ranges = {name: (usual[name] / USUAL_REACH, usual[name] * USUAL_REACH) for name in self.open_weights}
+    def resolved(self, settings: ResolvedSettings) -> Self:
+        defaults = settings.public()
+        ranges = {
+            name: (defaults[name] / DEFAULT_RANGE_FACTOR, defaults[name] * DEFAULT_RANGE_FACTOR)
+            for name in self.open_weights
+        }
         ranges = {name: (_rounded(low), _rounded(high)) for name, (low, high) in ranges.items()} | self.ranges
         return replace(self, ranges={name: ranges[name] for name in SEARCHABLE if name in ranges}, open_weights=())
 
@@ -48,7 +51,7 @@ class Search:
             name: f"{low}:{high}" for name, (low, high) in self.ranges.items()
         }
 
-    def opening(self, settings: Settings) -> list[dict[str, float]]:
+    def opening(self, settings: ResolvedSettings) -> list[dict[str, float]]:
         """The first trials: the defaults, and a Latin hypercube.
 
         So few random draws would often leave most of a range untried.

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import DeadEndError, InputError
-from photo2strokes.distributed import background, job, lease, settings_file
+from photo2strokes.common import storage, threads
+from photo2strokes.common.errors import InputError, UnresumableError
+from photo2strokes.distributed import job
+from photo2strokes.distributed.runs import lease, settings_file
 from photo2strokes.distributed.sweep.search import Search
 from photo2strokes.distributed.sweep.trials import Trial, Trials
-from photo2strokes.model.settings import Settings, flag
+from photo2strokes.model.training.settings import ResolvedSettings, Settings, flag
 
 COMMAND = "sweep"
 BEST_FILE, PLOT_FILE = "best.yaml", "scores.png"
@@ -29,15 +30,15 @@ class Outcome:
 
 
 def start(search: Search, settings: Settings) -> Outcome:
-    def parameters(completed: Settings) -> dict[str, Any]:
-        return completed.public() | search.completed(completed).public()
+    def parameters(resolved: ResolvedSettings) -> dict[str, Any]:
+        return resolved.public() | search.resolved(resolved).public()
 
     with job.started(COMMAND, settings, parameters, search.at_once) as started:
-        return _to_the_end(started, search.completed(started.assignment.settings))
+        return _run(started, search.resolved(started.assignment.settings))
 
 
 def resume(run_id: str, given: Mapping[str, Any]) -> Outcome:
-    from photo2strokes.distributed.tracking import TrackedRun
+    from photo2strokes.distributed.tracking.tracked_run import TrackedRun
 
     run, saved, data_hash = TrackedRun.open(run_id, COMMAND)
     (before, shared), (search, _) = Search.split(saved), Search.split({**saved, **given})
@@ -45,31 +46,31 @@ def resume(run_id: str, given: Mapping[str, Any]) -> Outcome:
         if (old := before.public().get(name, saved.get(name))) != (new := search.public().get(name, given.get(name))):
             raise InputError(f"--resume {run_id}: that sweep has {flag(name)} {old}, not {new}")
     with job.resumed(COMMAND, run, shared, data_hash, Search.split(given)[1], search.at_once) as resumed:
-        return _to_the_end(resumed, search)
+        return _run(resumed, search)
 
 
-def _to_the_end(current: job.Job, search: Search) -> Outcome:
-    from photo2strokes.distributed import mlflow_store, registry, tracking
+def _run(current: job.Job, search: Search) -> Outcome:
     from photo2strokes.distributed.sweep import plot, tuning
     from photo2strokes.distributed.sweep.children import Children
+    from photo2strokes.distributed.tracking import mlflow_store, registry, tracked_run
 
     run, assignment, shared = current.run, current.assignment, current.assignment.settings
     trials = Trials(assignment.folder.url)
     children = Children(run, assignment, trials)
     try:
-        with tracking.sending_meanwhile(children.update):
+        with tracked_run.sending_periodically(children.update):
             tuning.run(assignment, search, trials, current.trials_at_once)
         if trials.unfinished() or len(trials.all()) < search.trials:
             raise KeyboardInterrupt
     except lease.ReplacedError:
         raise
     except BaseException:
-        background.try_briefly(partial(children.update, is_last=True))
+        threads.best_effort(partial(children.update, is_last=True))
         raise
     assignment.lease.check()
-    mlflow_store.patiently(children.update)
+    mlflow_store.with_retries(children.update)
     if not (winner := trials.winner()):
-        raise DeadEndError(f"none of the {search.trials} trials gave a model. The first: {trials.all()[0].error}")
+        raise UnresumableError(f"none of the {search.trials} trials gave a model. The first: {trials.all()[0].error}")
     for_train = {name: value for name, value in winner.settings(shared).public().items() if name not in NOT_FOR_TRAIN}
     files = {BEST_FILE: settings_file.text(for_train), PLOT_FILE: plot.scores_png(trials.all(), winner, search)}
     for name, content in files.items():
@@ -83,6 +84,6 @@ def _to_the_end(current: job.Job, search: Search) -> Outcome:
         folder = trials.folder(winner.number)
         return registry.publish(children.run_of(winner), folder, shared.name, assignment.manifest, current.package)
 
-    model = mlflow_store.patiently(deliver)
+    model = mlflow_store.with_retries(deliver)
     config, picture = (storage.join(assignment.folder.url, name) for name in files)
     return Outcome(run.id, trials.all(), winner, model.uri, model.is_champion, config, picture)

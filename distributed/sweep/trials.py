@@ -4,10 +4,10 @@ import posixpath
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.versioned import Format
-from photo2strokes.distributed.run_folder import RunFolder
-from photo2strokes.model.settings import Settings
+from photo2strokes.common import storage
+from photo2strokes.common.versioned import Format
+from photo2strokes.distributed.runs.run_folder import RunFolder
+from photo2strokes.model.training.settings import ResolvedSettings, Settings
 
 FORMAT = Format("trial", 1, "trial.json")
 
@@ -25,8 +25,8 @@ class Trial:
     steps: int = 0
     error: str | None = None
 
-    def settings(self, shared: Settings) -> Settings:
-        return Settings.parse(shared.public() | self.weights)
+    def settings(self, shared: ResolvedSettings) -> ResolvedSettings:
+        return Settings.parse(shared.public() | self.weights).resolved()
 
     def __str__(self) -> str:
         return f"Trial {self.number} ({', '.join(f'{name} {value:.3g}' for name, value in self.weights.items())})"

@@ -17,14 +17,14 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, TrialScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import DeadEndError, InputError, OutageError, TrainingError, without_secrets
-from photo2strokes.distributed import signals
-from photo2strokes.distributed.assignment import Assignment, Lost, Message, Ready
-from photo2strokes.distributed.run_folder import RunFolder
+from photo2strokes.common import storage
+from photo2strokes.common.errors import InputError, OutageError, TrainingError, UnresumableError, without_secrets
+from photo2strokes.distributed.runs.run_folder import RunFolder
+from photo2strokes.distributed.runtime import signals
+from photo2strokes.distributed.runtime.assignment import Assignment, Lost, Message, Ready
 from photo2strokes.distributed.sweep.search import FEWEST_SPREAD, Search
 from photo2strokes.distributed.sweep.trials import State, Trials
-from photo2strokes.model.report import Report
+from photo2strokes.model.training.report import Report, format_score
 
 FIRST_RUNG, REDUCTION = 25, 2  # the worse half stops at 25% of a run, and again at 50%
 
@@ -34,31 +34,34 @@ def run(assignment: Assignment, search: Search, trials: Trials, at_once: int) ->
     os.environ.update(TUNE_DISABLE_SIGINT_HANDLER="1", TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", RAY_AIR_NEW_OUTPUT="0")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    halving = _Halving(assignment, trials)
-    proposer = _Proposer(assignment, search, trials, halving.behind)
+    scheduler = _Scheduler(assignment, trials)
+    searcher = _Searcher(assignment, search, trials, scheduler.behind)
     if not (left := search.trials - len(trials.all()) + len(trials.unfinished())):
         return
     # A trial's own process only waits for its workers. If it held a core, a small cluster would deadlock.
     beside_the_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
-    with tempfile.TemporaryDirectory() as scratch, signals.saving_first(proposer.stop, lambda: bool(halving.training)):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        signals.saving_on_signal(searcher.stop, lambda: bool(scheduler.training)),
+    ):
         tune.Tuner(
             tune.with_resources(partial(_trial, assignment), tune.PlacementGroupFactory([beside_the_driver])),
             tune_config=tune.TuneConfig(
-                search_alg=proposer,
-                scheduler=halving,
+                search_alg=searcher,
+                scheduler=scheduler,
                 num_samples=left,
                 max_concurrent_trials=at_once,
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(name="sweep", storage_path=scratch, verbose=0),
         ).fit()
-    if proposer.fault:
-        raise proposer.fault
+    if searcher.fault:
+        raise searcher.fault
 
 
 def _trial(shared: Assignment, config: dict[str, Any]) -> dict[str, Any]:
     """Runs in a process of its own. Tune hears of each validation, and then of how the trial ended."""
-    from photo2strokes.distributed import launch
+    from photo2strokes.distributed.runtime import launch
 
     def on_message(message: Message) -> None:
         if not isinstance(message, Report):
@@ -84,7 +87,7 @@ def _trial(shared: Assignment, config: dict[str, Any]) -> dict[str, Any]:
             return {"score": 0.0, "fault": TrainingError(f"{type(error).__name__}: {error}")}
 
 
-class _Halving(FIFOScheduler):
+class _Scheduler(FIFOScheduler):
     """ASHA decides, and the trial is then asked to stop. Tune would kill it, and leave its cores reserved."""
 
     def __init__(self, assignment: Assignment, trials: Trials) -> None:
@@ -103,7 +106,7 @@ class _Halving(FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         ours = trial.config["trial"]
         if "progress" in result:
-            _say(f"{ours}: step {result['step']}, score {result['score']:.3g}")
+            _say(f"{ours}: step {result['step']}, score {format_score(result['score'])}")
             self._judge(ours.number, result["progress"], result["score"])
         elif news := result.get("news"):
             _say(f"{ours}: {news}")
@@ -125,7 +128,7 @@ class _Halving(FIFOScheduler):
             self.mailbox.stop.remote(self.trials.folder(number).url)
 
 
-class _Proposer(OptunaSearch):
+class _Searcher(OptunaSearch):
     """Unfinished trials come first, then what is left of the opening, and then those that TPE proposes."""
 
     def __init__(self, assignment: Assignment, search: Search, trials: Trials, behind: set[int]) -> None:
@@ -182,7 +185,7 @@ class _Proposer(OptunaSearch):
         if self.trials.folder(number).is_trained():
             trial = self.trials.end(number, "finished")
         elif fault:
-            state: State = "diverged" if isinstance(fault, DeadEndError) else "failed"
+            state: State = "diverged" if isinstance(fault, UnresumableError) else "failed"
             trial = self.trials.end(number, state, without_secrets(str(fault)))
         elif number in self.behind:
             trial = self.trials.end(number, "stopped")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.data_shards.sketches.sketch import Sketch
 
 _ALIKE = Preprocessing(max_points=1024)  # not a data set's own limit, which would coarsen some rows only
 

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from photo2strokes.data_shards import raster
-from photo2strokes.data_shards.ground import foreground
+from photo2strokes.data_shards.photos.background import foreground
 from photo2strokes.data_shards.raster import Pixels, stroke_length
-from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.data_shards.tracing import followed
+from photo2strokes.data_shards.sketches.sketch import Sketch
+from photo2strokes.data_shards.sketches.tracing import followed
 
 TRACE_SIDE, TRACE_BLUR, TRACE_THRESHOLDS, TRACE_SHORTEST = 128, 1.0, (60, 140), 12
 

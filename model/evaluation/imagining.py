@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from photo2strokes.data_shards import raster
-from photo2strokes.data_shards.ground import foreground
+from photo2strokes.data_shards.photos.background import foreground
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.data_shards.sketches.sketch import Sketch
 
 SIDE = 128
 GAP = 7  # pixels; an outline counts as closed across a gap this wide

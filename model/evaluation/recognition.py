@@ -10,18 +10,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from photo2strokes.data_shards import sources, storage
-from photo2strokes.data_shards.errors import InputError
-from photo2strokes.data_shards.input_files import InputFiles
-from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.common import storage
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.input_files import InputFiles
+from photo2strokes.data_shards.formats.readers import sketch_files
+from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.model.evaluation import canvas, fitting
 from photo2strokes.model.evaluation.resnet import ResidualBlock
 
 VERSION = 1
 SIDE, BATCH = 48, 128
 PASSES, MIN_STEPS, SMALL_SET_PASSES = 3, 2000, 30
-MAX_A_CLASS, HELD_OUT_EVERY = 500, 10
-HASHED_BYTES = 2**23  # of a file: more than MAX_A_CLASS sketches take, and a class of Quick, Draw! can have gigabytes
+MAX_PER_CLASS, HELD_OUT_EVERY = 500, 10
+HASHED_BYTES = 2**23  # of a file: more than MAX_PER_CLASS sketches take, and a class of Quick, Draw! can have gigabytes
 
 
 class LabelledSet:
@@ -30,7 +31,7 @@ class LabelledSet:
     def __init__(self, url: str, right_classes: Sequence[str]) -> None:
         self.files: dict[str, list[str]] = {}
         self.inputs = InputFiles()
-        for name, file in self.inputs.find(url, sources.SKETCH_SUFFIXES).items():
+        for name, file in self.inputs.find(url, sketch_files.SKETCH_SUFFIXES).items():
             *folders, file_name = name.split("/")
             self.files.setdefault(folders[-1] if folders else file_name.partition(".")[0], []).append(file)
         if self.inputs.unreadable:
@@ -44,11 +45,11 @@ class LabelledSet:
 
     def sketches(self, name: str) -> list[Sketch]:
         found = []
-        for item in sources.read_sketches(self.files[name]):
+        for item in sketch_files.read_sketches(self.files[name]):
             if isinstance(item, InputError):
                 raise item
             found.append(item.sketch)
-            if len(found) == MAX_A_CLASS:
+            if len(found) == MAX_PER_CLASS:
                 break
         return found
 

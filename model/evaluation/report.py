@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from photo2strokes.data_shards import raster, svg_writer
+from photo2strokes.data_shards import raster
+from photo2strokes.data_shards.formats.writers import svg_writer
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.evaluation import canvas, columns
 from photo2strokes.model.evaluation.table import Entry, Evaluation

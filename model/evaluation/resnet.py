@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from photo2strokes.data_shards import storage
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common import storage
+from photo2strokes.common.errors import InputError
 from photo2strokes.model.drawing import read_tensors
 from photo2strokes.model.pretrained import hub_weights, standardised
 

@@ -11,13 +11,13 @@ from torch import Tensor
 from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Sketch
+from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.model.evaluation import canvas, fitting
 from photo2strokes.model.evaluation.resnet import Backbone, ResNet
 
 VERSION = 1
 SIDE, STAGES, CELLS = 112, 3, 4
-PHOTOS_A_STEP, PASSES, MAX_STEPS = 32, 15, 3000
+PHOTOS_PER_STEP, PASSES, MAX_STEPS = 32, 15, 3000
 TEMPERATURE = 0.07
 
 
@@ -49,7 +49,7 @@ def _fit(network: ResNet, manifest: Manifest) -> None:
     sketches_of = [np.flatnonzero(pairs.owners == photo) for photo in np.unique(pairs.owners)]
     random, count, device = (
         np.random.default_rng(fitting.SEED),
-        min(PHOTOS_A_STEP, len(sketches_of)),
+        min(PHOTOS_PER_STEP, len(sketches_of)),
         fitting.best_device(),
     )
 

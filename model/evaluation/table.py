@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from photo2strokes.common.errors import InputError
+from photo2strokes.common.versioned import Format
 from photo2strokes.data_shards import shards
-from photo2strokes.data_shards.errors import InputError
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Sketch
-from photo2strokes.data_shards.versioned import Format
+from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.evaluation import canvas, geometry, imagining, likeness
+from photo2strokes.model.evaluation import canvas, geometry, imagining, kid
 from photo2strokes.model.evaluation.recognition import LabelledSet, RecognitionJudge
 from photo2strokes.model.evaluation.resnet import Backbone
 from photo2strokes.model.evaluation.retrieval import RetrievalJudge
-from photo2strokes.model.validation import Validator, seed_rows
+from photo2strokes.model.training.validation import Validator, seed_rows
 
 FORMAT = Format("evaluation", 1, "results.json")
 PEOPLE, TRACE = "people", "edge-trace"
@@ -65,7 +65,7 @@ class Judges:
     def __init__(self, manifest: Manifest, backbone: Backbone, labelled: LabelledSet | None, cache: Path) -> None:
         self.manifest, self.backbone = manifest, backbone
         self.left_out: dict[str, str] = {}
-        self.retrieval = self.recognition = self.likeness = None
+        self.retrieval = self.recognition = self.kid = None
         if manifest.count("train", "links") >= 2:
             self.retrieval = RetrievalJudge(manifest, backbone, cache)
         else:
@@ -75,13 +75,13 @@ class Judges:
         else:
             self.left_out["recognition"] = "no labelled sketch set was given (--labelled and --classes)"
         if manifest.count("train", "sketches") >= 2:
-            people = islice(shards.read_sketches(manifest, "train"), likeness.MAX_REFERENCE)
-            self.likeness = likeness.LikenessJudge(canvas.render(people, likeness.SIDE), backbone)
+            people = islice(shards.read_sketches(manifest, "train"), kid.MAX_REFERENCE)
+            self.kid = kid.KidJudge(canvas.render(people, kid.SIDE), backbone)
         else:
             self.left_out["likeness"] = "the training split has fewer than two sketches to compare with"
 
     def describe(self) -> dict[str, Any]:
-        named = {"retrieval": self.retrieval, "recognition": self.recognition, "likeness": self.likeness}
+        named = {"retrieval": self.retrieval, "recognition": self.recognition, "likeness": self.kid}
         described: dict[str, Any] = {name: {"id": judge.id} for name, judge in named.items() if judge}
         if self.recognition:
             labelled = self.recognition.labelled
@@ -112,8 +112,8 @@ class Judges:
         if self.recognition:
             each |= _hits("recognition", self.recognition.ranks(entry.sketches))
         estimates = {name: weights @ np.array(values, float) / weights.sum(1) for name, values in each.items()}
-        if self.likeness and len(set(groups)) > 1:
-            estimates["kid"] = self.likeness.kid(canvas.render(entry.sketches, likeness.SIDE), groups, weights)
+        if self.kid and len(set(groups)) > 1:
+            estimates["kid"] = self.kid.distance(canvas.render(entry.sketches, kid.SIDE), groups, weights)
         for name, values in estimates.items():
             whole, resampled, seeded = np.split(values, [1, 1 + RESAMPLES])
             row[name], row["intervals"][name] = whole.item(), np.nanpercentile(resampled, [2.5, 97.5]).tolist()
@@ -132,17 +132,17 @@ class Judges:
             "silhouette_by_chance": overlaps[~np.eye(count, dtype=bool)].mean(),
         }
         _, groups = np.unique([hash(photo.tobytes()) for photo in photos], return_inverse=True)
-        if self._photo_likeness and groups.any():
-            images = canvas.photo_tensor(photos, likeness.SIDE)
-            facts["photo_kid"] = self._photo_likeness.kid(images, groups, np.ones((1, count)))[0]
+        if self._photo_kid and groups.any():
+            images = canvas.photo_tensor(photos, kid.SIDE)
+            facts["photo_kid"] = self._photo_kid.distance(images, groups, np.ones((1, count)))[0]
         return {name: float(value) for name, value in facts.items()}
 
     @cached_property
-    def _photo_likeness(self) -> likeness.LikenessJudge | None:
+    def _photo_kid(self) -> kid.KidJudge | None:
         if self.manifest.count("train", "photos") < 2:
             return None
-        photos = (photo.pixels for photo in islice(shards.read_photos(self.manifest, "train"), likeness.MAX_REFERENCE))
-        return likeness.LikenessJudge(canvas.photo_tensor(photos, likeness.SIDE), self.backbone)
+        photos = (photo.pixels for photo in islice(shards.read_photos(self.manifest, "train"), kid.MAX_REFERENCE))
+        return kid.KidJudge(canvas.photo_tensor(photos, kid.SIDE), self.backbone)
 
 
 def check_split(manifest: Manifest, split: str) -> None:

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from photo2strokes.data_shards.errors import InputError
+from photo2strokes.common.errors import InputError
 from photo2strokes.model.drawing import read_tensors
 from photo2strokes.model.pretrained import standardised
 

@@ -8,12 +8,12 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from photo2strokes.data_shards import clutter, ground, masks
-from photo2strokes.data_shards.bars import inside_bars
-from photo2strokes.data_shards.images import PhotoSource, opened
-from photo2strokes.data_shards.photo import SEARCH_SIDE, evident_cover
+from photo2strokes.data_shards.photos import background, clutter, masks
+from photo2strokes.data_shards.photos.bars import inside_bars
+from photo2strokes.data_shards.photos.images import PhotoSource, opened
+from photo2strokes.data_shards.photos.photo import SEARCH_SIDE, mask_on_white
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketch import Floats
+from photo2strokes.data_shards.sketches.sketch import Floats
 from photo2strokes.model.accelerate import one_thread
 from photo2strokes.model.masks.dinov2 import CELL, HUB_MODEL, DinoV2, Seen
 from photo2strokes.model.pretrained import hub_weights
@@ -36,24 +36,24 @@ class MaskFinder:
     def __call__(self, photo: PhotoSource) -> Pixels:
         """255 on the object, in the shape of the upright photo, with no side over 1,024."""
         with opened(photo, SEARCH_SIDE) as picture:
-            if (cover := masks.alpha_of(picture)) is None:
+            if (mask := masks.alpha_of(picture)) is None:
                 inside = inside_bars(pixels := np.asarray(picture.on_white()))
-                cover, evident = np.zeros(pixels.shape[:2], np.uint8), evident_cover(pixels[inside])
-                cover[inside] = self._among_clutter(Image.fromarray(pixels[inside])) if evident is None else evident
-            if not cover.any():
+                mask, evident = np.zeros(pixels.shape[:2], np.uint8), mask_on_white(pixels[inside])
+                mask[inside] = self._among_clutter(Image.fromarray(pixels[inside])) if evident is None else evident
+            if not mask.any():
                 raise ValueError("no object was found in it")
-        return cover
+        return mask
 
     def _among_clutter(self, image: Image.Image) -> Pixels:
         """A small object spans too few cells, so it is looked at again from nearer."""
-        if not (apart := ground.foreground(np.asarray(image))).any():
+        if not (apart := background.foreground(np.asarray(image))).any():
             return apart
-        left, top, width, height = cv2.boundingRect(cover := self._at_one_look(image))
+        left, top, width, height = cv2.boundingRect(mask := self._at_one_look(image))
         if CELL < max(width, height) < SMALL * max(image.size):
             margin = max(width, height) // 3
             near = np.s_[max(0, top - margin) : top + height + margin, max(0, left - margin) : left + width + margin]
-            cover[near] = self._at_one_look(Image.fromarray(np.asarray(image)[near]))
-        return cover
+            mask[near] = self._at_one_look(Image.fromarray(np.asarray(image)[near]))
+        return mask
 
     def _at_one_look(self, image: Image.Image) -> Pixels:
         cells_a_pixel = math.sqrt(CELLS / (image.width * image.height))
@@ -62,11 +62,13 @@ class MaskFinder:
         with one_thread():
             likely = _likely(self.network(torch.from_numpy(shown).permute(2, 0, 1)))
         rough = cv2.GaussianBlur(cv2.resize(likely, fine.shape[1::-1]), (0, 0), FINE / 2)
-        return clutter.cover_of(_outlined(rough > rough.max() / 2, fine), image.size, SMALLEST_HOLE * FINE**2)
+        return clutter.largest_region_mask(
+            _outlined(rough > rough.max() / 2, fine), image.size, SMALLEST_HOLE * FINE**2
+        )
 
 
 def _likely(seen: Seen) -> Floats:
-    """For each cell: 0 like the mean of the ground, up to 1 like that of the object."""
+    """For each cell: 0 like the mean of the background, up to 1 like that of the object."""
     grid, features = seen.features.shape[:2], F.normalize(seen.features.flatten(0, 1), dim=1)
     off_centre = torch.cartesian_prod(*(torch.linspace(-1, 1, side) for side in grid)).square().sum(1)
     scores = (seen.attention[-2:].mean(0).flatten() * torch.exp(-off_centre)) ** FLATTENING
@@ -80,7 +82,7 @@ def _likely(seen: Seen) -> Floats:
 
 
 def _outlined(rough: np.ndarray, pixels: Pixels) -> np.ndarray:
-    """A cell at the rim, or between two legs, is partly ground; its colours must not be learnt as the object's."""
+    """A cell at the rim, or between two legs, is partly background; its colours must not be learnt as the object's."""
     if rough.all():
         return rough
     lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2LAB)

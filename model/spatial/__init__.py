@@ -1,1 +1,1 @@
-"""The networks of the `spatial` recipe, whose latents are grids."""
+"""The `spatial` family, whose latents are grids."""

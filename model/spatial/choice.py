@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from photo2strokes.data_shards import raster
-from photo2strokes.data_shards.sketch import Floats, Sketch
+from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 
 SIDE = 64  # pixels; the figures below hold at this size
 NEAR, FAR = 0.6, 8.0  # pixels: a line this near counts as drawn, and one this far as missing

@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from photo2strokes.data_shards.stroke5 import ORIGIN
+from photo2strokes.data_shards.sketches.stroke5 import ORIGIN
 from photo2strokes.model.accelerate import fused, reduced_precision, static_shapes
-from photo2strokes.model.sizes import GridSize
+from photo2strokes.model.spatial.family import GridSize
 from photo2strokes.model.spatial.layers import Hourglass
 from photo2strokes.model.spatial.pen import DRAW, END, JUMP, PenPath, before, centres, render, segment_ink
 from photo2strokes.model.spatial.state import HISTORY, Pens, Scene
@@ -27,7 +27,7 @@ OFFSET_TEMPERATURE = 0.5  # times the cells'. Actions are drawn at 1: a colder p
 ROUND_STEPS = 32  # N is a multiple of it, as oneDNN compiles and keeps a kernel for every shape that it meets
 TRIES_A_STRAGGLER = 5
 START = END + 1  # stands for the action before the first
-NOISE_A_STEP = 4  # for the action, the cell, and x and y within it
+NOISE_PER_STEP = 4  # for the action, the cell, and x and y within it
 
 
 class PointingDecoder(nn.Module):
@@ -89,7 +89,7 @@ class PointingDecoder(nn.Module):
         return likelihood + LINES_WEIGHT * F.binary_cross_entropy_with_logits(scene.lines, finished_ink)
 
     def draw(self, scene: Scene, noise: Tensor, temperature: float, eagerness_to_end: float = 0.0) -> PenPath:
-        """Fed its own points. `noise` is (B, tries, T, NOISE_A_STEP) and uniform; the path has B × tries rows."""
+        """Fed its own points. `noise` is (B, tries, T, NOISE_PER_STEP) and uniform; the path has B × tries rows."""
         scenes, tries, steps, _ = noise.shape
         path = PenPath(
             noise.new_full((scenes * tries, steps, 2), ORIGIN), noise.new_full((scenes * tries, steps), END).long()

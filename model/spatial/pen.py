@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from photo2strokes.data_shards.stroke5 import DOWN, FINISHED, LIFTED, OFFSET_SCALE, ORIGIN
+from photo2strokes.data_shards.sketches.stroke5 import DOWN, FINISHED, LIFTED, OFFSET_SCALE, ORIGIN
 from photo2strokes.model.accelerate import fused
 
 DRAW, JUMP, END = 0, 1, 2

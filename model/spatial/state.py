@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from photo2strokes.data_shards.stroke5 import ORIGIN
+from photo2strokes.data_shards.sketches.stroke5 import ORIGIN
 
 HISTORY = 3  # earlier positions that the pen remembers
 

@@ -1,0 +1,1 @@
+"""The SVG reader. `parse.parse_svg` is its entry point."""

@@ -1,0 +1,1 @@
+"""Writers of drawings: SVG, PNG, GIF, ndjson and .npz."""

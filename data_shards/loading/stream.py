@@ -1,0 +1,172 @@
+"""The endless training stream.
+
+A batch is a function of the seed, the step, the rank and the worker count. Nothing else is kept, so
+resuming needs only the step, and no worker can run out of batches before another.
+"""
+
+import threading
+from collections.abc import Callable, Collection, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from itertools import count
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from photo2strokes.common.processes import MAX_PROCESSES, in_processes
+from photo2strokes.common.threads import in_threads
+from photo2strokes.data_shards import shards
+from photo2strokes.data_shards.cache import ShardCache
+from photo2strokes.data_shards.loading.batches import Arrays, BatchMaker, Samples
+from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest, Need
+from photo2strokes.data_shards.raster import Pixels, decode_png, resize
+from photo2strokes.data_shards.shards import Record
+from photo2strokes.data_shards.sketches.sketch import Floats
+
+T = TypeVar("T")
+
+SHARDS_IN_MEMORY = 4  # of each kind
+SYNTHETIC_PHOTOS_PER_SAMPLE = 4
+MAX_THREADS = 4
+_SHARD_ORDER, _ROW_ORDER, _AUGMENTATION = range(3)
+
+
+@dataclass(frozen=True)
+class WorkerBatch:
+    """One worker's part of every global batch."""
+
+    global_size: int
+    rank: int = 0
+    workers: int = 1
+
+    @property
+    def rows(self) -> slice:
+        return slice(*(self.global_size * rank // self.workers for rank in (self.rank, self.rank + 1)))
+
+    @property
+    def size(self) -> int:
+        return int(self.rows.stop - self.rows.start)
+
+
+class SampleOrder:
+    """Which records a worker reads at each step.
+
+    Every epoch lines the shards up in a new order, with their rows shuffled, and cuts that line into one
+    stretch a worker. So workers share a shard where there are few, and fetch only their own where there
+    are many. A row of the batch takes `each` records.
+    """
+
+    def __init__(self, counts: Sequence[int], worker_batch: WorkerBatch, seed: Sequence[int], each: int = 1) -> None:
+        self.counts, self.seed, self.a_step = np.array(counts), seed, each * worker_batch.size
+        self.total = sum(counts)
+        self.first = self.total * worker_batch.rows.start // worker_batch.global_size
+        self.stretch = max(1, self.total * worker_batch.rows.stop // worker_batch.global_size - self.first)
+
+    def at(self, step: int) -> list[tuple[int, list[int]]]:
+        """Shards by index, each with the rows to take from it."""
+        picks = []
+        position, end = step * self.a_step, (step + 1) * self.a_step
+        while position < end:
+            shard, rows = self._run_from(position)
+            picks.append((shard, rows[: end - position].tolist()))
+            position += len(rows)
+        return picks
+
+    def shard_after(self, step: int) -> int:
+        """The one that follows the shard in which this step ends."""
+        last = (step + 1) * self.a_step - 1
+        return self._run_from(last + len(self._run_from(last)[1]))[0]
+
+    def _run_from(self, position: int) -> tuple[int, np.ndarray]:
+        """The rows that this worker takes from one shard, from a position in its own stream on."""
+        epoch, done = divmod(position, self.stretch)
+        shard, rows = self._rest_of_shard(epoch, self.first + done)
+        return shard, rows[: self.stretch - done]
+
+    def _rest_of_shard(self, epoch: int, place: int) -> tuple[int, np.ndarray]:
+        order = np.random.default_rng([*self.seed, _SHARD_ORDER, epoch]).permutation(len(self.counts))
+        ends = self.counts[order].cumsum()
+        turn = int(ends.searchsorted(place, side="right"))
+        shard = int(order[turn])
+        rows = np.random.default_rng([*self.seed, _ROW_ORDER, epoch, shard]).permutation(self.counts[shard])
+        return shard, rows[place - ends[turn] :]
+
+
+class _ShardReader(Generic[T]):
+    """One kind of training sample, read through a few shards kept in memory. The next is fetched ahead."""
+
+    def __init__(self, order: SampleOrder, read: Callable[[int], list[Record]], decode: Callable[[Record], T]) -> None:
+        self.order, self.lock, fetcher = order, threading.Lock(), ThreadPoolExecutor(1)
+
+        def fetch(index: int) -> list[Callable[[], T]]:
+            """Each record is decoded when it is first used, by the thread that uses it."""
+            return [cache(partial(decode, record)) for record in read(index)]
+
+        self.fetched = lru_cache(SHARDS_IN_MEMORY)(lambda index: fetcher.submit(fetch, index))
+
+    def at(self, step: int) -> list[T]:
+        with self.lock:  # or two threads would fetch the same shard
+            picks = [(self.fetched(shard), rows) for shard, rows in self.order.at(step)]
+            self.fetched(self.order.shard_after(step))
+        return [shard.result()[row]() for shard, rows in picks for row in rows]
+
+
+class TrainingStream:
+    """Photos with their edges, and sketches, drawn independently of each other.
+
+    The links are never opened unless `needs` has "pairs", which also keeps the training split in memory.
+    """
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        worker_batch: WorkerBatch,
+        seed: int,
+        image_size: int,
+        needs: Collection[Need],
+        *,
+        batch_maker: type[BatchMaker] = BatchMaker,
+        cache: ShardCache | None = None,
+    ) -> None:
+        def samples(kind: Kind, decode: Callable[[Record], T], each: int = 1) -> _ShardReader[T]:
+            listed = manifest.of("train", kind)
+            order = SampleOrder([shard.count for shard in listed], worker_batch, [seed, KINDS.index(kind)], each)
+            return _ShardReader(order, lambda index: shards.read_shard(manifest, listed[index], cache), decode)
+
+        def photo(record: Record) -> tuple[Pixels, Floats]:
+            return resize(decode_png(record["png"]), image_size), shards.unpack_rows(record["edges.npy"])
+
+        def sketch(record: Record) -> Floats:
+            return shards.unpack_rows(record["strokes.npy"])
+
+        self.worker_batch, self.seed, self.needs = worker_batch, seed, needs
+        self.make = batch_maker(worker_batch.size, needs, manifest.preprocessing, image_size)
+        self.sketches = samples("sketches", sketch, SYNTHETIC_PHOTOS_PER_SAMPLE if "synthetic_photos" in needs else 1)
+        self.photos = samples("photos", photo)
+        if "pairs" in needs:
+            self.pairs = shards.read_pairs(manifest, "train", image_size)
+            self.pair_order = SampleOrder([len(self.pairs.sketches)], worker_batch, [seed, KINDS.index("links")])
+
+    def batch(self, step: int) -> Arrays:
+        return self.make(self._samples(step))
+
+    def batches(self, first_step: int, cores: int) -> Generator[Arrays, None, None]:
+        """Made ahead of their reader. Painting mocks holds Python's lock, so threads would not share it out."""
+        steps, threads = count(first_step), min(cores, MAX_THREADS)
+        if cores == 1 or "synthetic_photos" not in self.needs:
+            yield from in_threads(self.batch, steps, threads)
+            return
+        with closing(in_threads(self._samples, steps, threads)) as samples:
+            yield from in_processes(self.make, samples, min(cores, MAX_PROCESSES))
+
+    def _samples(self, step: int) -> Samples:
+        seed = [self.seed, len(KINDS), _AUGMENTATION, step, self.worker_batch.rank]
+        if "pairs" in self.needs:
+            pairs, picks = self.pairs, [row for _, rows in self.pair_order.at(step) for row in rows]
+            return Samples(
+                seed, [pairs.sketches[n].rows() for n in picks], [pairs.photos[n] for n in pairs.owners[picks]]
+            )
+        photos = self.photos.at(step) if "photos" in self.needs else []
+        return Samples(seed, self.sketches.at(step), *zip(*photos, strict=True))

@@ -1,0 +1,1 @@
+"""The Sketch type, its geometry, and its stroke-5 encoding."""

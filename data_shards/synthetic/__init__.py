@@ -1,0 +1,1 @@
+"""Generated data: photos painted from sketches, and the demo's furniture."""

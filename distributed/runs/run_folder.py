@@ -1,0 +1,107 @@
+"""What a run keeps in storage: checkpoints, and the reports that led up to each.
+
+Ray Train's own list of checkpoints is not used. It is rewritten in place, so a kill or a full disk can destroy it,
+and a failure to write it ends the run.
+"""
+
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from photo2strokes.common import storage
+from photo2strokes.common.versioned import Format
+from photo2strokes.data_shards import raster
+from photo2strokes.model.training import position
+from photo2strokes.model.training.position import Position
+from photo2strokes.model.training.report import Report
+
+REPORTS = Format("report log", 1, "reports.json")
+DRAWINGS_FILE = "drawings.png"
+LATEST_KEPT = 3  # and the best
+
+
+@dataclass(frozen=True)
+class SavedCheckpoint:
+    url: str
+    position: Position
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    url: str
+
+    def checkpoints(self) -> list[SavedCheckpoint]:
+        """The whole ones, oldest first."""
+        return [
+            SavedCheckpoint(url, Position.read(url)) for url in self._holding("checkpoints", position.FORMAT).values()
+        ]
+
+    def latest(self) -> SavedCheckpoint | None:
+        url = next(reversed(self._holding("checkpoints", position.FORMAT).values()), None)
+        return SavedCheckpoint(url, Position.read(url)) if url else None
+
+    def best(self) -> SavedCheckpoint | None:
+        return _best(self.checkpoints())
+
+    def is_trained(self) -> bool:
+        latest = self.latest()
+        return bool(latest and latest.position.is_end)
+
+    def add(self, reports: Sequence[Report], save: Callable[[str], None]) -> None:
+        """`reports` are all since the last checkpoint, and end with this one's."""
+        last = reports[-1]
+        rows = [{"step": r.step, "done": r.done, "metrics": r.metrics, "moment": r.moment} for r in reports]
+        if last.grid is not None:
+            storage.write(storage.join(self._of("reports", last.step), DRAWINGS_FILE), raster.encode_png(last.grid))
+        REPORTS.write(self._of("reports", last.step), {"reports": rows})
+        save(self._of("checkpoints", last.step))
+        self._prune()
+
+    def discard_unfinished(self) -> None:
+        """What a killed writer left after the last whole checkpoint."""
+        reached = self._reached()
+        for part in ("checkpoints", "reports"):
+            for step in {step for step, _ in self._files(part) if step > reached}:
+                storage.remove_folder(self._of(part, step))
+
+    def reports(self, after: int = -1, *, with_drawings: bool = True) -> Iterator[Report]:
+        """Those saved with the checkpoints after this step."""
+
+        def build(fields: dict[str, Any]) -> list[Report]:
+            return [Report(**row) for row in fields["reports"]]
+
+        reached = self._reached()
+        for step, url in self._holding("reports", REPORTS).items():
+            if after < step <= reached:
+                *earlier, last = REPORTS.read(url, build)
+                yield from earlier
+                if with_drawings and last.score is not None:
+                    last = replace(last, grid=raster.decode_png(storage.read(storage.join(url, DRAWINGS_FILE))))
+                yield last
+
+    def _reached(self) -> int:
+        return max(self._holding("checkpoints", position.FORMAT), default=-1)
+
+    def _of(self, part: str, step: int) -> str:
+        return storage.join(self.url, part, f"step-{step:08d}")
+
+    def _files(self, part: str) -> list[tuple[int, str]]:
+        """Each file of a step's folder, with that step."""
+        places = map(posixpath.split, storage.names_below(storage.join(self.url, part)))
+        return [(int(step), name) for folder, name in places if (step := folder.removeprefix("step-")).isdecimal()]
+
+    def _holding(self, part: str, last_written: Format) -> dict[int, str]:
+        return {step: self._of(part, step) for step, name in sorted(self._files(part)) if name == last_written.file}
+
+    def _prune(self) -> None:
+        whole = self.checkpoints()
+        kept = {saved.position.step for saved in [*whole[-LATEST_KEPT:], _best(whole)] if saved}
+        for step in {step for step, _ in self._files("checkpoints")} - kept:
+            storage.remove(storage.join(self._of("checkpoints", step), position.FORMAT.file))  # no longer whole
+            storage.remove_folder(self._of("checkpoints", step))
+
+
+def _best(checkpoints: Sequence[SavedCheckpoint]) -> SavedCheckpoint | None:
+    scored = [saved for saved in checkpoints if saved.position.score is not None]
+    return max(scored, key=lambda saved: (saved.position.score, saved.position.step), default=None)

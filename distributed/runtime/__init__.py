@@ -1,0 +1,1 @@
+"""Ray: connecting to a cluster, planning and starting the workers, and checking their nodes."""

@@ -1,0 +1,39 @@
+"""The package's own source, which travels to Ray's workers and into registered models."""
+
+import hashlib
+import shutil
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+SUBPACKAGES = ("data_shards", "distributed", "jobs", "model")  # in a checkout they lie beside the package's folder
+
+
+def _files() -> list[tuple[Path, Path]]:
+    """Returns each source file's place in an installed package, and where it is now."""
+    files: dict[Path, Path] = {}
+    for name in ("photo2strokes", *(f"photo2strokes.{subpackage}" for subpackage in SUBPACKAGES)):
+        folder = Path(str(import_module(name).__file__)).parent
+        files |= {Path(*name.split("."), file.relative_to(folder)): file for file in folder.rglob("*.py")}
+    return sorted(files.items())
+
+
+def copy_to(folder: Path) -> Path:
+    """Returns the importable package inside `folder`."""
+    for place, file in _files():
+        (folder / place).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, folder / place)
+    return folder / "photo2strokes"
+
+
+def fingerprint(package: Path | None = None) -> str:
+    """Of the running code, or of a copy of it."""
+    digest = hashlib.sha256()
+    for place, file in _files():
+        digest.update(place.as_posix().encode() + (package.parent / place if package else file).read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def torch_release() -> str:
+    """Without its build: a head may have the CPU one."""
+    return version("torch").partition("+")[0]

@@ -1,0 +1,1 @@
+"""MLflow: the store, a run's record, and the model registry."""

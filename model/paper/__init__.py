@@ -1,0 +1,1 @@
+"""The `paper` family: the networks as published, whose latents are vectors."""

@@ -1,0 +1,144 @@
+"""All ten networks with grids for latents, so that where things are survives translation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.sketches import hand, stroke5
+from photo2strokes.data_shards.sketches.sketch import Sketch
+from photo2strokes.model.accelerate import mode, reduced_precision
+from photo2strokes.model.networks import Networks
+from photo2strokes.model.noise import Noise
+from photo2strokes.model.spatial import choice, cues
+from photo2strokes.model.spatial.decoder import NOISE_PER_STEP, PointingDecoder
+from photo2strokes.model.spatial.family import GridSize
+from photo2strokes.model.spatial.layers import Hourglass, Residual
+from photo2strokes.model.spatial.pen import PenPath, render
+from photo2strokes.model.style import Style
+
+BEND, BEND_FREQUENCY = 0.008, 8.0  # the height is at temperature 1, as a share of the page
+TOLERANCE = 0.001  # of simplifying the bent lines
+FAKES_TEMPERATURE = 0.6
+FIRST_LOG_VARIANCE = -5.0
+# From the least detail to the most: the fall in the logit of ending, and the factor on the contrast of edges.
+END_SPAN, CONTRAST_SPAN = 4.0, 9.0
+
+
+class GridNetworks(Networks):
+    G_S: PointingDecoder
+
+    DEFAULT_STYLE = Style(tries=16, temperature=0.8)
+    CAPTURED_BY_DEFAULT, USES_MUON = False, True
+
+    def __init__(self, size: GridSize) -> None:
+        super().__init__()
+        ink_side = 2 * size.grid
+        self.E_I, self.G_I = _Encoder(cues.CHANNELS, size.image, size), _photo_decoder(size)
+        self.E_S, self.G_S = nn.Sequential(_Ink(ink_side), _Encoder(1, ink_side, size)), PointingDecoder(size)
+        self.T_IS, self.T_SI = _Translator(size), _Translator(size)
+        self.D_I, self.D_S = _critic(3, size.image, size), nn.Sequential(_Ink(ink_side), _critic(1, ink_side, size))
+        self.D_IS, self.D_SI = _critic(size.latent, size.grid, size), _critic(size.latent, size.grid, size)
+
+    def shown(self, photo: Pixels, style: Style) -> Pixels:
+        return cues.with_cues(photo, CONTRAST_SPAN ** (style.detail - 0.5))
+
+    def drawing_noise(self, noise: Noise, steps: int, tries: int = 1) -> Tensor:
+        return noise.uniform(tries, steps, NOISE_PER_STEP)
+
+    def draw(self, latents: Tensor, seeds: Sequence[int], steps: int, style: Style) -> list[Sketch]:
+        scene, noise = self.G_S.scene(latents), self.seeded_noise(seeds, steps, style.tries)
+        path = self.G_S.draw(scene, noise, style.temperature, END_SPAN * (0.5 - style.detail))
+        tries = path.stroke5().unflatten(0, (len(seeds), -1)).cpu().numpy()
+        chosen = (
+            choice.best([stroke5.to_sketch(points) for points in each], lines, style.detail)
+            for each, lines in zip(tries, scene.lines.sigmoid().cpu().numpy(), strict=True)
+        )
+        return [_by_hand(sketch, style.temperature, seed) for sketch, seed in zip(chosen, seeds, strict=True)]
+
+    def fakes(self, latents: Tensor, noise: Tensor) -> Tensor:
+        scene = self.G_S.scene(latents)
+        with mode(bfloat16_on=None):  # for so few rows, converting the weights costs more than it saves
+            path = self.G_S.draw(scene, noise, FAKES_TEMPERATURE)
+        return self.G_S.steered(scene, path).stroke5()
+
+    def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
+        slips = noise.normal(*sketches.shape[1:-1], 2).flatten(0, -3)
+        return self.G_S.loss(self.G_S.scene(latents), PenPath.from_stroke5(sketches.flatten(0, -3)), slips)
+
+
+def _by_hand(sketch: Sketch, temperature: float, seed: int) -> Sketch:
+    """People's errors run through a whole part of the page, which a pen that errs point by point cannot imitate."""
+    smooth = hand.divided(hand.rounded(sketch))
+    random = np.random.default_rng([seed, len(sketch.strokes), sketch.point_count])  # or a folder's drawings bend alike
+    bent = hand.bent(smooth, BEND * temperature, BEND_FREQUENCY, random)
+    return Sketch(tuple(stroke.clip(0, 1) for stroke in bent.strokes)).simplified(TOLERANCE, bent.point_count)
+
+
+class _Convolutions(nn.Sequential):
+    def forward(self, grid: Tensor) -> Tensor:
+        grid = grid.contiguous(memory_format=torch.channels_last)
+        with reduced_precision():
+            for layer in self:
+                grid = layer(grid)
+        return grid.float()
+
+
+class _Ink(nn.Module):
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        self.side = side
+
+    def forward(self, sketches: Tensor) -> Tensor:
+        return 2 * render(PenPath.from_stroke5(sketches), self.side) - 1
+
+
+class _Encoder(_Convolutions):
+    def __init__(self, channels: int, side: int, size: GridSize) -> None:
+        pixels, moments = side // size.grid, nn.Conv2d(size.width, 2 * size.latent, 1)
+        super().__init__(nn.Conv2d(channels, size.width, pixels, pixels), Residual(size.width), nn.SiLU(), moments)
+        assert moments.bias is not None
+        nn.init.constant_(moments.bias[size.latent :], FIRST_LOG_VARIANCE)  # or noise drowns the first signal
+
+
+class _Translator(_Convolutions):
+    def __init__(self, size: GridSize) -> None:
+        super().__init__(Hourglass(size.latent, size.width // 2, size.latent))
+
+    def forward(self, latents: Tensor) -> Tensor:
+        return latents + super().forward(latents)
+
+
+def _photo_decoder(size: GridSize) -> nn.Module:
+    """The photo's side is four times the grid's.
+
+    Transposed convolutions would leave a chequered pattern, and a final tanh can get stuck at the background's white.
+    """
+    narrow = max(8, size.width // 3)
+    return _Convolutions(
+        nn.Conv2d(size.latent, size.width, 3, padding=1),
+        Residual(size.width),
+        nn.SiLU(),
+        nn.Conv2d(size.width, narrow, 3, padding=1),
+        nn.Upsample(scale_factor=2, mode="bilinear"),
+        Residual(narrow),
+        nn.Upsample(scale_factor=2, mode="bilinear"),
+        nn.SiLU(),
+        nn.Conv2d(narrow, 3, 1),
+    )
+
+
+def _critic(channels: int, side: int, size: GridSize) -> nn.Module:
+    """One logit for each patch of about half the page's width."""
+    pixels, width = side // size.grid, size.width // 2
+    return _Convolutions(
+        nn.Conv2d(channels, width, pixels, pixels),
+        nn.LeakyReLU(0.2),
+        nn.Conv2d(width, 2 * width, 4, 2, 1),
+        nn.LeakyReLU(0.2),
+        nn.Conv2d(2 * width, 2 * width, 4, 2, 1),
+        nn.LeakyReLU(0.2),
+        nn.Conv2d(2 * width, 1, 3),
+    )

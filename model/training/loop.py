@@ -1,0 +1,222 @@
+"""The one training loop. It uses plain `torch.distributed`, and reports through an observer."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict, replace
+from functools import partial
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from photo2strokes.common.errors import UnresumableError
+from photo2strokes.common.threads import in_threads
+from photo2strokes.data_shards.cache import ShardCache
+from photo2strokes.data_shards.loading.batches import Arrays
+from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
+from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.model.drawing import Model
+from photo2strokes.model.model_config import ModelConfig
+from photo2strokes.model.objective import Objective, Weights, terms_of
+from photo2strokes.model.recipes import RECIPES
+from photo2strokes.model.training import checkpoint
+from photo2strokes.model.training.clock import Clock
+from photo2strokes.model.training.position import Position
+from photo2strokes.model.training.report import SCORE, Report
+from photo2strokes.model.training.settings import ResolvedSettings
+from photo2strokes.model.training.step import Batch, Stepper
+from photo2strokes.model.training.validation import Validator
+
+STEPS_PER_REPORT = {"cpu": 10, "cuda": 50}  # a report waits for the device
+MAX_SECONDS_UNSAVED = 300
+CPU_CORES_PER_LOADER = 4
+WARM_UP_STEPS = 20
+NEW_NETWORKS_ALONE = 0.1  # of a run that starts from a model that lacks some
+INHERITED_RATE = 1 / 3  # of the new networks'
+FINAL_RATE = 0.05  # of the peak
+
+
+class Observer:
+    """Only rank 0 calls it."""
+
+    def report(self, report: Report) -> None:
+        pass
+
+    def checkpoint(self, report: Report, save: Callable[[str], None]) -> None:
+        """`save` writes into a folder. The report has the score, if this is a validation."""
+
+    def wants_a_stop(self) -> bool:
+        return False
+
+
+def train(
+    settings: ResolvedSettings,
+    manifest: Manifest,
+    device: torch.device,
+    observer: Observer,
+    *,
+    init_from: str | None = None,
+    resume_from: str | None = None,
+    cache: ShardCache | None = None,
+) -> Model:
+    """Runs one worker to the end, or to a stop, and saves there."""
+    return _Run(settings, manifest, device, observer, init_from, resume_from, cache).run()
+
+
+def learning_rate(peak: float, step: int, done: float) -> float:
+    """A short warm-up, then half a cosine."""
+    decay = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * min(done, 1))) / 2
+    return peak * min(1, (step + 1) / WARM_UP_STEPS) * decay
+
+
+class _Run:
+    def __init__(
+        self,
+        settings: ResolvedSettings,
+        manifest: Manifest,
+        device: torch.device,
+        observer: Observer,
+        init_from: str | None,
+        resume_from: str | None,
+        cache: ShardCache | None,
+    ) -> None:
+        self.settings, self.device, self.observer = settings, device, observer
+        rank, workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        worker_batch = WorkerBatch(settings.batch, rank, workers)
+        self.model = Model.load(resume_from) if resume_from else _first_model(settings, manifest, init_from)
+        self.model.nets.to(device)
+        self._agree_on_weights()
+        weights, config = Weights(settings.alpha, settings.lambda_, settings.gamma), self.model.config
+        objective = Objective(terms_of(RECIPES[config.recipe], has_photos=manifest.has_photos), weights)
+        self.stepper = Stepper(self.model.nets, objective, worker_batch, settings.seed, fast=settings.fast)
+        self.position = Position(inherited=config.learnt)
+        learnt = tuple(sorted(objective.trains.union(config.learnt)))
+        self.model = Model(replace(config, learnt=learnt), self.model.nets)
+        if resume_from:
+            self.position = Position.read(resume_from)
+            checkpoint.restore_optimizer(resume_from, self.stepper.optimizer)
+        side, maker = config.size.image, config.family.batch_maker()
+        self.stream = TrainingStream(
+            manifest, worker_batch, settings.seed, side, objective.needs, batch_maker=maker, cache=cache
+        )
+        self.validator = Validator(manifest) if rank == 0 else None
+        self.starts_from_a_model = bool(init_from) and not resume_from
+        self.clock = Clock()
+
+    def run(self) -> Model:
+        if self.starts_from_a_model and not self._waiting():
+            self._validate_and_save(None)
+        first = saved = self.position
+        on_gpu = self.device.type == "cuda"
+        cores = self.settings.cores
+        made = self.stream.batches(first.step, cores if on_gpu else 1 + cores // CPU_CORES_PER_LOADER)
+        with closing(made), closing(in_threads(self._as_tensors, made, threads=1)) as batches:
+            values: list[Tensor] = []
+            validated, clock, stopping = self._validations_due(), self.clock, False
+            while self._done() < 1 and not stopping:
+                with clock.doing("waiting_for_data"):
+                    step, batch = self.position.step, next(batches)
+                rate = learning_rate(self.settings.learning_rate, step, self._done())
+                values.append(self.stepper.step(batch, step, rate, self._slowed()))
+                self.position = replace(self.position, step=step + 1)
+                reading, is_full = clock.read(), len(values) == STEPS_PER_REPORT[self.device.type]
+                reporting = is_full or self._validations_due() > validated
+                if reporting or not on_gpu:  # agreeing waits for the device
+                    seconds, stopping = self._agreed_clock_and_stop(reading)
+                if not (reporting or stopping):
+                    continue
+                counted = clock.lap(seconds, is_full=is_full)
+                self.position = replace(self.position, seconds=self.position.seconds + counted)
+                self._report(values, (step - first.step) * self.stepper.worker_batch.global_size, seconds)
+                values.clear()
+                if self.stepper.optimizer.momenta:
+                    self._agree_on_weights()
+                if self._validations_due() > validated:
+                    validated, saved = self._validations_due(), self.position
+                    self._validate_and_save(batch)
+                elif stopping or self.position.seconds - saved.seconds >= MAX_SECONDS_UNSAVED:
+                    saved = self.position
+                    self._save({})
+        return self.model
+
+    def _as_tensors(self, arrays: Arrays) -> dict[str, Tensor]:
+        batch = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        if self.device.type != "cuda":
+            return batch
+        with torch.cuda.device(self.device):  # a new thread would otherwise open a context on GPU 0
+            return {name: tensor.pin_memory() for name, tensor in batch.items()}
+
+    def _waiting(self) -> bool:
+        """Untrained critics would only damage the networks of a first model, so those wait for them."""
+        inherited = set(self.position.inherited)
+        return bool(inherited and self.stepper.objective.trains - inherited) and self._done() < NEW_NETWORKS_ALONE
+
+    def _slowed(self) -> dict[str, float]:
+        return dict.fromkeys(self.position.inherited, 0 if self._waiting() else INHERITED_RATE)
+
+    def _done(self) -> float:
+        steps, minutes = self.settings.steps, self.settings.minutes
+        return min(1.0, max(self.position.step / steps, self.position.seconds / (60 * minutes)))
+
+    def _validations_due(self) -> int:
+        """A first model is scored just before it begins to change, so that a run cannot end below it."""
+        return int(self._done() * self.settings.validations) - self._waiting()
+
+    def _agree_on_weights(self) -> None:
+        """Two kinds of processor get other weights from one seed, and other updates from Muon's products."""
+        if dist.is_initialized():
+            for parameter in self.model.nets.parameters():
+                dist.broadcast(parameter.detach(), 0)
+
+    def _agreed_clock_and_stop(self, seconds: float) -> tuple[float, bool]:
+        """Rank 0's, so that all workers stop at the same step."""
+        stopping = self.stepper.worker_batch.rank == 0 and self.observer.wants_a_stop()
+        if not dist.is_initialized():
+            return seconds, stopping
+        shared = torch.tensor([seconds, stopping], dtype=torch.float64, device=self.device)
+        dist.broadcast(shared, 0)
+        return float(shared[0]), bool(shared[1])
+
+    def _means(self, values: list[Tensor]) -> dict[str, float]:
+        """Every rank sees the same values, so all stop together on one that is not finite."""
+        table = torch.stack(values).cpu()
+        for step, row in enumerate(table.tolist(), self.position.step - len(values) + 1):
+            if broken := [(n, v) for n, v in zip(self.stepper.names, row, strict=True) if not math.isfinite(v)]:
+                terms = [item for item in broken if not item[0].endswith(("generators", "discriminators"))]
+                cause = ", ".join(f"{name} is {value}" for name, value in terms or broken)
+                raise UnresumableError(f"stopped before update {step}: {cause}")
+        return dict(zip(self.stepper.names, table.mean(0).tolist(), strict=True))
+
+    def _report(self, values: list[Tensor], timed_samples: int, seconds: float) -> None:
+        metrics = self._means(values) | ({"samples_per_second": timed_samples / seconds} if timed_samples else {})
+        if self.stepper.worker_batch.rank == 0:
+            with self.clock.doing("logging"):
+                self.observer.report(Report(self.position.step, self._done(), metrics))
+
+    def _validate_and_save(self, last_batch: Batch | None) -> None:
+        if self.validator is None:
+            return
+        with self.clock.doing("validation"):
+            shares = self.stepper.gradient_shares(last_batch, self.position.step - 1) if last_batch else {}
+            tries = self.validator.tries(self.model)
+            score, grid = self.validator.score(tries), self.validator.grid(tries)
+        metrics = {SCORE: score.value} | {f"validation/{name}": value for name, value in asdict(score).items()}
+        metrics |= {f"gradient_share/{name}": share for name, share in shares.items()}
+        self._save(metrics | self.clock.shares(), grid)
+
+    def _save(self, metrics: dict[str, float], grid: Pixels | None = None) -> None:
+        if self.stepper.worker_batch.rank == 0:
+            report = Report(self.position.step, self._done(), metrics, grid)
+            position = replace(self.position, score=report.score, is_end=report.done == 1)
+            save = partial(checkpoint.save, model=self.model, optimizer=self.stepper.optimizer, position=position)
+            with self.clock.doing("checkpoints"):
+                self.observer.checkpoint(report, save)
+
+
+def _first_model(settings: ResolvedSettings, manifest: Manifest, init_from: str | None) -> Model:
+    if init_from:
+        init = Model.load(init_from, settings.seed)
+        return Model(replace(init.config, preprocessing=manifest.preprocessing), init.nets)
+    return Model.untrained(ModelConfig.untrained(settings.recipe, settings.size, manifest.preprocessing), settings.seed)

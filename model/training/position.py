@@ -1,0 +1,29 @@
+"""How far a run has come: a checkpoint's checkpoint.json, which can be read without torch."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from photo2strokes.common.versioned import Format
+
+FORMAT = Format("checkpoint", 1, "checkpoint.json")
+
+
+@dataclass(frozen=True)
+class Position:
+    """All that resuming needs beside the tensors: data and noise follow from the step."""
+
+    step: int = 0
+    seconds: float = 0.0
+    inherited: Sequence[str] = ()
+    """The networks that the run's first model brought, which learn more slowly than new ones."""
+    score: float | None = None
+    """Of the model at this step, if it was validated."""
+    is_end: bool = False
+
+    @classmethod
+    def read(cls, folder: str) -> Self:
+        return FORMAT.read(folder, lambda fields: cls(**fields))
+
+    def write(self, folder: str) -> None:
+        FORMAT.write(folder, asdict(self))

@@ -1,0 +1,30 @@
+"""What a run says about itself. It needs no torch, as it passes through processes that have no use for that."""
+
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from photo2strokes.data_shards.raster import Pixels
+
+SCORE = "validation/score"
+
+
+@dataclass(frozen=True)
+class Report:
+    step: int
+    done: float
+    """The share of the run that is over."""
+    metrics: dict[str, float]
+    grid: "Pixels | None" = None
+    """Drawings, at a validation."""
+    moment: float = field(default_factory=time.time)
+
+    @property
+    def score(self) -> float | None:
+        return self.metrics.get(SCORE)
+
+
+def format_score(score: float) -> str:
+    """Writes a validation score, or one of its factors, to three decimals. Smaller differences are noise."""
+    return f"{score:.3f}" if score >= 0.001 else "under 0.001"

@@ -1,0 +1,173 @@
+"""The validation score, which picks checkpoints and champions.
+
+It needs no pair and no learnt judge, and does not depend on α, λ or γ:
+
+    score = fidelity × likeness, from 0 to 1
+
+Fidelity asks whether a drawing lies nearer its own photo's edges than other photos'. Likeness asks
+whether the drawings' strokes are distributed like people's. Tracing wins only the first, a fine drawing
+of the wrong photo only the second.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from photo2strokes.data_shards import raster, shards
+from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.data_shards.raster import Pixels, stroke_length
+from photo2strokes.data_shards.sketches.sketch import Sketch
+from photo2strokes.data_shards.synthetic import painting
+from photo2strokes.model.drawing import Model
+
+SCORE_VERSION = 2
+PHOTOS, PEOPLE, TRIES, FRESH_TRIES = 64, 512, 4, 12
+GRID_PHOTOS, GRID_SIDE = 12, 128
+RESAMPLINGS = 200
+_SIDE = 64
+
+Tries = Sequence[Sequence[Sketch]]
+"""Several times over, a drawing of each validation photo."""
+
+
+@dataclass(frozen=True)
+class Score:
+    fidelity: float
+    likeness: float
+    median_strokes: float
+    median_points: float
+
+    @property
+    def value(self) -> float:
+        return self.fidelity * self.likeness
+
+
+class Validator:
+    """Without photos, a model draws mocks of the validation sketches, or redraws those if it has no E_I."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.preprocessing = manifest.preprocessing
+        photos = list(islice(shards.read_photos(manifest, "validation"), PHOTOS))
+        self.photos = [photo.pixels for photo in photos]
+        self.targets = [p.edges for p in photos] or list(islice(shards.read_sketches(manifest, "validation"), PHOTOS))
+        self.target_ink, self.target_distance = _ink_and_distance(self._alike(self.targets))
+        self.people = _stroke_statistics(self._alike(list(islice(shards.read_sketches(manifest, "train"), PEOPLE))))
+
+    def tries(self, model: Model, *, fresh: bool = False) -> list[list[Sketch]]:
+        """`fresh` tries are more, and have other seeds than those on which a checkpoint was chosen as the best."""
+        seeds = seed_rows(TRIES + FRESH_TRIES, len(self.targets))
+        seeds, style = seeds[TRIES:] if fresh else seeds[:TRIES], model.nets.DEFAULT_STYLE.but(tries=1)
+        if self.photos or model.config.draws:
+            return [model.draw(self.photos or self._synthetic_photos, row, style) for row in seeds]
+        return [model.redraw(self.targets, row, style) for row in seeds]
+
+    def value_of(self, model: Model) -> float:
+        return self.score(self.tries(model)).value
+
+    def score(self, tries: Tries) -> Score:
+        alike = [self._alike(drawings) for drawings in tries]
+        every, measures = [drawing for drawings in alike for drawing in drawings], self._measures(alike)
+        return Score(
+            fidelity=_fidelity(measures),
+            likeness=self._likeness(measures),
+            median_strokes=float(np.median([len(drawing.strokes) for drawing in every])),
+            median_points=float(np.median([drawing.point_count for drawing in every])),
+        )
+
+    def spread_of_gain(self, tries: Tries, rival_tries: Tries) -> float:
+        """The standard error of the difference between two scores, by resampling the photos and the tries."""
+        ours, theirs = (self._measures([self._alike(row) for row in each]) for each in (tries, rival_tries))
+        (rows, photos), random = ours.shape[:2], np.random.default_rng(0)
+
+        def resampled(measures: np.ndarray, chosen_photos: np.ndarray) -> float:
+            sample = measures[random.integers(rows, size=(rows, photos)), chosen_photos]
+            return _fidelity(sample) * self._likeness(sample)
+
+        choices = random.integers(photos, size=(RESAMPLINGS, photos))
+        return float(np.std([resampled(ours, chosen) - resampled(theirs, chosen) for chosen in choices]))
+
+    def grid(self, tries: Tries) -> Pixels:
+        """The same photos at every validation, with two drawings of each below."""
+        drawn = [
+            [raster.on_paper(s.strokes, GRID_SIDE) for s in row[:GRID_PHOTOS]] for row in (self.targets, *tries[:2])
+        ]
+        return raster.sheet([self.photos[:GRID_PHOTOS] or drawn[0], *drawn[1:]], GRID_SIDE)
+
+    @cached_property
+    def _synthetic_photos(self) -> list[Pixels]:
+        random = np.random.default_rng(0)
+        return [painting.paint(sketch, self.preprocessing.margin, painting.SIDE, random) for sketch in self.targets]
+
+    def _alike(self, sketches: Sequence[Sketch]) -> list[Sketch]:
+        return [sketch.prepared(self.preprocessing) for sketch in sketches]
+
+    def _measures(self, tries: Tries) -> np.ndarray:
+        """(tries, photos, 8): whether there is ink, the two chamfer distances of `_fidelity`, and the statistics."""
+        rows = []
+        for drawings in tries:
+            ink, distance = _ink_and_distance(drawings)
+            chamfer = ink @ self.target_distance.T + distance @ self.target_ink.T
+            own = chamfer.diagonal()
+            others = (chamfer.sum(1) - own) / (len(self.targets) - 1)
+            rows.append(np.column_stack([ink.any(1), own, others, _stroke_statistics(drawings)]))
+        return np.stack(rows)
+
+    def _likeness(self, measures: np.ndarray) -> float:
+        """1 / (1 + (‖d‖ / 1.2)⁶), where d holds each statistic's Wasserstein distance to people's, in their deviations.
+
+        It is flat near people, where these statistics say little, so that fidelity decides among good models.
+        """
+        quantiles = np.linspace(0.025, 0.975, 20)
+        gaps = np.quantile(measures[..., 3:], quantiles, (0, 1)) - np.quantile(self.people, quantiles, 0)
+        distance = np.linalg.norm(np.abs(gaps).mean(0) / np.maximum(self.people.std(0), 0.05))
+        return float(1 / (1 + (distance / 1.2) ** 6))
+
+
+def _fidelity(measures: np.ndarray) -> float:
+    """exp(−3 r), where r is the chamfer distance to a drawing's own edges over that to the others'.
+
+    Drawings of the wrong photo have r = 1, which gives 0.05. A blank counts as 0.
+    """
+    drawn, own, others = measures[..., :3].transpose(2, 0, 1)
+    ratio = (drawn * own).sum(1) / np.maximum((drawn * others).sum(1), 1e-9)
+    return float(np.mean(drawn.mean(1) * np.exp(-3 * ratio)))
+
+
+def seed_rows(rows: int, photos: int) -> list[list[int]]:
+    """A seed of its own for each drawing of each photo."""
+    return [list(range(row * photos, (row + 1) * photos)) for row in range(rows)]
+
+
+def _ink_and_distance(sketches: Sequence[Sketch]) -> tuple[np.ndarray, np.ndarray]:
+    """For each sketch: its ink as weights over the pixels that sum to 1, and each pixel's distance to it."""
+    masks = np.stack([raster.ink(sketch.strokes, _SIDE, 0.008) > 50 for sketch in sketches])
+    distances = np.stack([raster.distance_to(mask) for mask in masks])
+    ink = masks.reshape(len(masks), -1)
+    return ink / np.maximum(ink.sum(1, keepdims=True), 1), distances.reshape(ink.shape).clip(max=_SIDE)
+
+
+def _stroke_statistics(sketches: Sequence[Sketch]) -> np.ndarray:
+    return np.array([_statistics_of(sketch) for sketch in sketches])
+
+
+def _statistics_of(sketch: Sketch) -> tuple[float, ...]:
+    """Strokes, ink, the longest stroke's share of it, turning, and ink a pixel.
+
+    Not points or segment length: those reward an unsteady pen, and so an early checkpoint.
+    """
+    length = sketch.ink_length
+    if not length:
+        return (0.0,) * 5
+    moves = [np.diff(stroke, axis=0) for stroke in sketch.strokes]
+    turns = np.concatenate([np.diff(np.arctan2(move[:, 1], move[:, 0])) for move in moves])
+    covered = raster.ink(sketch.strokes, _SIDE).sum() / (255 * _SIDE**2)
+    return (
+        np.log(len(sketch.strokes)),
+        np.log(length),
+        max(map(stroke_length, sketch.strokes)) / length,
+        float(np.cos(turns).mean()) if len(turns) else 1.0,
+        np.log(length / covered),
+    )

@@ -1,0 +1,60 @@
+"""How long a server may stay away, and the waiting for it."""
+
+import errno
+import logging
+import math
+import os
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from photo2strokes.common.errors import InputError, OutageError, TrainingError, without_secrets
+
+T = TypeVar("T")
+
+VARIABLE, DEFAULT_TIMEOUT = "PHOTO2STROKES_PATIENCE", 600
+LONGEST_PAUSE = 8
+
+cancelled = threading.Event()
+"""Ends all waiting, so that no thread holds up the exit of a command."""
+
+
+def timeout() -> float:
+    text = os.environ.get(VARIABLE) or str(DEFAULT_TIMEOUT)
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise InputError(f"{VARIABLE} must be a number of seconds, not {text!r}")
+
+
+def is_transient(error: BaseException) -> bool:
+    """Each client has its own errors for an outage, so this is all but a clear refusal or a fault in the code."""
+    refusals = (FileNotFoundError, FileExistsError, PermissionError, InputError, OutageError, TrainingError)
+    faults = (ValueError, TypeError, LookupError, AttributeError, AssertionError, RuntimeError, ImportError)
+    refused_by_number = getattr(error, "errno", None) in (errno.EINVAL, errno.ENOSYS, errno.ENOSPC)
+    return not (isinstance(error, refusals + faults) or refused_by_number)
+
+
+def with_retries(
+    subject: str, attempt: Callable[[], T], is_transient: Callable[[BaseException], bool] = is_transient
+) -> T:
+    """Tries again, with growing pauses, after each error that may pass."""
+    import tenacity  # not needed to draw or to train from local files
+
+    def announce(state: tenacity.RetryCallState) -> None:
+        if state.attempt_number == 1 and state.outcome:
+            message = f"Waiting up to {timeout():g} s for {subject}: {state.outcome.exception()}"
+            logging.getLogger(__name__).warning(without_secrets(message))
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, Exception) and is_transient(error)),
+        wait=tenacity.wait_random_exponential(0.5, LONGEST_PAUSE),
+        stop=tenacity.stop_after_delay(timeout()) | tenacity.stop_when_event_set(cancelled),
+        before_sleep=announce,
+    )
+    try:
+        return retrying(attempt)
+    except tenacity.RetryError as error:
+        raise OutageError(f"{subject} stayed away for {timeout():g} s: {error.last_attempt.exception()}") from error

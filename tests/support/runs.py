@@ -1,0 +1,69 @@
+"""One small run on two workers, which every disturbed run must equal."""
+
+import os
+import re
+
+import pytest
+import torch
+import torch.distributed as dist
+import torch.multiprocessing
+
+from photo2strokes.model.builtin import BUILTIN_FOLDER
+from tests.support.helpers import train_locally
+from tests.support.processes import Started
+
+STEPS, VALIDATIONS = 120, 6
+SCORED = list(range(20, 121, 20))
+FLAGS = f"--size tiny --device cpu --workers 2 --cores 1 --batch 7 --steps {STEPS} --validations {VALIDATIONS}"
+LAST_WEIGHTS = f"checkpoints/step-{STEPS:08d}/model.safetensors"
+
+
+def _work(rank, manifest, folder):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if os.uname().sysname == "Darwin" else "lo"
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=2)
+    train_locally(manifest, folder=folder, recipe="spatial", steps=STEPS, batch=7)
+    dist.destroy_process_group()
+
+
+def undisturbed_weights(manifest, folder):
+    """Made without Ray, S3 or any checkpoint on the way."""
+    torch.multiprocessing.spawn(_work, (manifest, folder), nprocs=2)
+    return (folder / str(STEPS) / "model.safetensors").read_bytes()
+
+
+def photo2strokes(line, folder, environment=None, **options):
+    environment = {"PHOTO2STROKES_HOME": str(folder)} | (environment or {})
+    return Started(["photo2strokes", *line.split(), "--json"], folder, environment, folder, **options)
+
+
+def id_of(run):
+    """Waits until the command has said it."""
+    run.wait_for(lambda: re.search(r"Run (\w+):", run.err + run.out))
+    return re.search(r"Run (\w+):", run.err + run.out)[1]
+
+
+def assert_one_whole_record(client, run_id, name):
+    (run,) = client.search_runs([client.get_experiment_by_name(name).experiment_id])
+    assert (run.info.run_id, run.info.status) == (run_id, "FINISHED")
+    assert [version.run_id for version in client.search_model_versions(f"name = '{name}'")] == [run_id]
+    assert sorted(metric.step for metric in client.get_metric_history(run_id, "validation/score")) == SCORED
+    steps = [metric.step for metric in client.get_metric_history(run_id, "loss/generators")]
+    assert len(steps) == len(set(steps)) and set(SCORED) < set(steps)
+
+
+def register_builtin(data, folder):
+    """Returns the version's URI, and that of the new store in `folder` that holds it."""
+    from photo2strokes.distributed.runtime import source_code
+    from photo2strokes.distributed.tracking import mlflow_store, registry
+    from photo2strokes.distributed.tracking.tracked_run import TrackedRun
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PHOTO2STROKES_HOME", str(folder / "home"))
+        run, package = TrackedRun.create("shipped", {}, data.hash, {}), source_code.copy_to(folder / "source")
+        registered, store = (
+            registry.register(run, BUILTIN_FOLDER, "shipped", data, package),
+            mlflow_store.tracking_uri(),
+        )
+        mlflow_store.mlflow.set_tracking_uri(None)
+    return registered.uri, store

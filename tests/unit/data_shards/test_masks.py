@@ -1,0 +1,137 @@
+"""Masks found by the pretrained network, with its real weights. The photos are those that scikit-image carries."""
+
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import skimage
+from PIL import Image
+
+from photo2strokes import InputError, Sketcher
+from photo2strokes.data_shards import raster
+from photo2strokes.data_shards.photos import background
+from photo2strokes.model.masks.finder import MaskFinder
+from tests.support.helpers import ROOT, assert_refused, command, unmarked
+from tests.support.runs import photo2strokes
+
+PHOTOS = Path(skimage.data_dir)
+GARAGE = PHOTOS / "motorcycle_left.png"
+CHAIR = np.asarray(Image.open(ROOT / "docs" / "pictures" / "chair.png"))
+
+
+@pytest.fixture(scope="module")
+def find_mask():
+    return MaskFinder()
+
+
+def overlap(one, other):
+    return ((one > 127) & (other > 127)).sum() / ((one > 127) | (other > 127)).sum()
+
+
+@pytest.mark.parametrize("white_sky", [0, 250])
+def test_a_motorcycle_is_told_from_its_garage(white_sky, find_mask):
+    photo = np.pad(np.asarray(Image.open(GARAGE)), [(white_sky, 0), (0, 0), (0, 0)], constant_values=255)
+    assert background.is_white(photo) == bool(white_sky)
+    mask = find_mask(photo)[white_sky:]
+    tank, seat, engine, front_tyre, rear_hub = (400, 200), (230, 170), (380, 310), (610, 430), (195, 320)
+    shelves, bench, floor = (560, 60), (100, 140), (200, 460)
+    assert mask.shape == (500, 741)
+    assert [mask[y, x] for x, y in (tank, seat, engine, front_tyre, rear_hub)] == [255] * 5
+    assert [mask[y, x] for x, y in (shelves, bench, floor)] == [0] * 3
+
+
+@pytest.mark.parametrize("side", [400, 160])
+def test_a_chair_on_gravel_is_found_off_centre_whether_large_or_small(side, find_mask):
+    photo, true = np.array(Image.open(PHOTOS / "gravel.png").convert("RGB")), np.zeros((512, 512), np.uint8)
+    place, chair = np.s_[30 : 30 + side, 100 : 100 + side], cv2.resize(CHAIR, (side, side))
+    true[place] = background.foreground(chair, tolerance=60)
+    photo[true > 0] = chair[true[place] > 0]
+    assert overlap(find_mask(photo), true) > 0.8
+
+
+def test_a_white_or_transparent_background_needs_no_search(find_mask):
+    true = background.foreground(CHAIR)
+    assert overlap(find_mask(CHAIR), true) > 0.99
+    assert np.array_equal(find_mask(np.dstack([np.asarray(Image.open(GARAGE))[:256, :256], true])), true)
+
+
+@pytest.mark.parametrize("size", [(12, 12), (1000, 2), (40, 900)])
+def test_any_shape_gets_a_mask(size, find_mask):
+    mask = find_mask(Image.open(GARAGE).resize(size))
+    assert mask.shape == size[::-1] and mask.any()
+
+
+@pytest.mark.parametrize("grey", [90, 255])
+def test_a_blank_has_no_object(grey, find_mask):
+    with pytest.raises(InputError, match="no object was found"):
+        find_mask(np.full((64, 64, 3), grey, np.uint8))
+
+
+def test_written_masks_give_the_drawings_that_auto_gives_even_where_two_photos_share_a_stem(tmp_path):
+    photos, masks = tmp_path / "photos", tmp_path / "masks"
+    (photos / "deep").mkdir(parents=True)
+    shutil.copy(GARAGE, photos / "deep" / "a.png")
+    Image.open(PHOTOS / "coffee.png").save(photos / "deep" / "a.jpg")
+    (photos / "broken.jpg").write_text("no")
+    written = command("mask", photos, "--out", masks, "--json")
+    assert (written.status, written.facts["masked"]) == (1, 2) and "broken.jpg: not an image" in written.err
+    assert raster.decode_png((masks / "deep" / "a.jpg.png").read_bytes()).shape[:2] == (400, 600)
+    drawings = []
+    for mask in (masks, "auto"):
+        assert command("draw", photos, "--mask", mask, "--out", tmp_path / "out", "--json").facts["drawn"] == 2
+        drawings.append([unmarked(tmp_path / "out" / "deep" / name) for name in ("a.svg", "a-2.svg")])
+    sketcher = Sketcher.load()
+    assert drawings[0] == drawings[1]
+    assert drawings[0][1] == sketcher.draw(GARAGE, mask="auto").svg() != sketcher.draw(GARAGE).svg()
+    assert [sketch.svg() for sketch in sketcher.draw_all([GARAGE], mask="auto")] == drawings[0][1:]
+    with pytest.raises(InputError, match="one for each"):
+        sketcher.draw_all([GARAGE] * 4, masks="auto")
+
+
+def test_a_mended_mask_outlasts_a_second_run(tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    Image.fromarray(CHAIR).save(photos / "a.png")
+    command("mask", photos, "--out", tmp_path / "masks")
+    (mended := tmp_path / "masks" / "a.png.png").write_bytes(b"mended")
+    Image.fromarray(CHAIR).save(photos / "b.png")
+    again = command("mask", photos, "--out", tmp_path / "masks", "--json")
+    assert (again.status, again.facts["masked"], again.facts["kept"], mended.read_bytes()) == (0, 1, 1, b"mended")
+
+
+def test_the_mask_of_another_photo_with_that_name_is_neither_used_nor_lost(tmp_path):
+    for folder, photo in (("one", CHAIR), ("other", CHAIR[::-1])):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(photo).save(tmp_path / folder / "a.png")
+    command("mask", tmp_path / "one", "--out", tmp_path / "masks")
+    assert command("draw", tmp_path / "one", "--mask", tmp_path / "masks", "--out", tmp_path).status == 0
+    moved = (tmp_path / "one").rename(tmp_path / "moved")
+    assert command("mask", moved, "--out", tmp_path / "masks", "--json").facts["kept"] == 1
+    first = (mask := tmp_path / "masks" / "a.png.png").read_bytes()
+    assert_refused(command("mask", tmp_path / "other", "--out", tmp_path / "masks"), "made from another input")
+    assert mask.read_bytes() == first
+    assert command("mask", tmp_path / "other", "--out", tmp_path / "masks", "--overwrite").status == 0
+    assert overlap(np.asarray(Image.open(mask)), background.foreground(CHAIR[::-1].copy())) > 0.99
+
+
+def test_black_bars_are_no_part_of_a_mask(find_mask):
+    mask = find_mask(np.pad(CHAIR, [(40, 40), (0, 0), (0, 0)]))
+    assert overlap(mask, np.pad(background.foreground(CHAIR), [(40, 40), (0, 0)])) > 0.99
+
+
+def test_mistakes_are_refused_and_no_photo_is_overwritten(tmp_path):
+    photo = Path(shutil.copy(GARAGE, tmp_path))
+    other_weights = ROOT / "model" / "builtin" / "model.safetensors"
+    assert_refused(command("mask", photo, "--out", photo), "would be overwritten")
+    assert_refused(command("mask", photo, "--out", tmp_path / "a.jpg"), "a .png file")
+    assert_refused(command("mask", photo, "--out", tmp_path / "a.png", "--backbone", other_weights), "not the weights")
+    assert list(tmp_path.iterdir()) == [photo] and photo.read_bytes() == GARAGE.read_bytes()
+
+
+def test_without_the_hub_only_auto_fails_and_says_what_to_do(tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    with photo2strokes(f"draw {GARAGE} --out a.svg --mask auto", tmp_path, offline) as run:
+        assert "could not be downloaded; run `photo2strokes mask`" in run.finish(2).err
+    with photo2strokes(f"draw {GARAGE} --out a.svg", tmp_path, offline) as run:
+        assert run.finish().facts["drawn"] == 1

@@ -1,0 +1,27 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+
+from photo2strokes.distributed.runtime import source_code
+from tests.support.helpers import ROOT
+
+FOLDERS = ("photo2strokes", "data_shards", "model", "distributed", "jobs")
+
+
+def test_the_wheel_and_the_copy_for_workers_hold_every_source_file_under_one_namespace(tmp_path):
+    for folder in FOLDERS:
+        shutil.copytree(ROOT / folder, tmp_path / "checkout" / folder)
+    for file in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / file, tmp_path / "checkout")
+    build = "from setuptools import build_meta; build_meta.build_wheel('..')"
+    subprocess.run([sys.executable, "-c", build], cwd=tmp_path / "checkout", check=True, capture_output=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+
+    files = [file.relative_to(ROOT).as_posix() for folder in FOLDERS for file in (ROOT / folder).rglob("*.py")]
+    expected = {f"photo2strokes/{name.removeprefix('photo2strokes/')}" for name in files}
+    copy = source_code.copy_to(tmp_path / "copy")
+    shipped = {f"photo2strokes/model/builtin/{name}" for name in ("config.json", "model.safetensors", "README.md")}
+    assert packed == expected | shipped
+    assert expected == {file.relative_to(copy.parent).as_posix() for file in copy.rglob("*.py")}
