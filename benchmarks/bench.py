@@ -1,4 +1,4 @@
-"""Speed and memory through the interfaces that users call. Run it on an idle machine; docs/speed.md has the method."""
+"""Measures speed and memory through the public interfaces. Run it on an idle machine; docs/speed.md has the method."""
 
 import argparse
 import os
@@ -30,7 +30,7 @@ def main() -> None:
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
-        # Never the user's own cluster, store or buckets.
+        # Never use the user's own cluster, store or buckets.
         for name in [name for name in os.environ if name.startswith(("RAY_", "MLFLOW_", "AWS_", "PHOTO2STROKES_"))]:
             del os.environ[name]
         os.environ.update(PHOTO2STROKES_HOME=f"{scratch}/home", AWS_EC2_METADATA_DISABLED="true")

@@ -19,24 +19,24 @@ from photo2strokes.model.masks import AUTO_MASK
 from photo2strokes.sketcher import Sketcher
 from tests.support.servers import ModelServer
 
-FOLDER = 400
+MAX_PHOTOS_PER_FOLDER = 400
 
 
 def draw(inputs: Inputs) -> Rows:
     sketcher, out = Sketcher.load(), inputs.scratch / "drawn"
     for name, photos in _samples(inputs).items():
-        yield f"Python, {name}", _a_photo(sketcher.draw, photos)
+        yield f"Python, {name}", _latency(sketcher.draw, photos)
         seconds = median_seconds(partial(photo2strokes, "draw", photos[0], "--out", out), 3)
         yield f"the whole command, {name}", f"{seconds:.2f} s"
     garage = Path(skimage.data.data_dir, "motorcycle_left.png")
     for mask in (None, AUTO_MASK):
-        yield f"Python, among clutter, mask={mask}", _a_photo(partial(sketcher.draw, mask=mask), [garage] * 5)
+        yield f"Python, among clutter, mask={mask}", _latency(partial(sketcher.draw, mask=mask), [garage] * 5)
     seconds = median_seconds(partial(photo2strokes, "draw", garage, "--mask", AUTO_MASK, "--out", out), 3)
     yield f"the whole command, among clutter, --mask {AUTO_MASK}", f"{seconds:.2f} s"
     ran = photo2strokes("mask", _copies(garage, 40, inputs.scratch / "garages"), "--out", inputs.scratch / "masks")
     yield "mask, the whole command, 40 photos among clutter", f"{ran.facts['masked'] / ran.seconds:.1f} photos/s"
     for name, folder in (("QMUL's", inputs.qmul / "photo"), ("other", inputs.photos)):
-        ran = photo2strokes("draw", *sorted(folder.iterdir())[:FOLDER], "--out", out)
+        ran = photo2strokes("draw", *sorted(folder.iterdir())[:MAX_PHOTOS_PER_FOLDER], "--out", out)
         yield (
             f"the whole command, {ran.facts['drawn']} {name} photos",
             f"{ran.facts['drawn'] / ran.seconds:.1f} photos/s",
@@ -44,7 +44,7 @@ def draw(inputs: Inputs) -> Rows:
 
 
 def serve(inputs: Inputs) -> Rows:
-    """The shipped model, registered by a run that leaves it as it is."""
+    """Times the builtin model as a pyfunc and over REST. A one-step run with a tiny learning rate registers it."""
     from photo2strokes.distributed.tracking.mlflow_store import activate, mlflow, tracking_uri
 
     flags = ("--init", BUILTIN, "--steps", 1, "--learning-rate", 1e-9, "--workers", 1, "--name", "served")
@@ -65,7 +65,7 @@ def serve(inputs: Inputs) -> Rows:
         many = sorted((inputs.qmul / "photo").iterdir())[:200]
         for interface, call in (("pyfunc", predict), ("REST", post)):
             for name, photos in _samples(inputs).items():
-                yield f"{interface}, {name}", _a_photo(call, photos)
+                yield f"{interface}, {name}", _latency(call, photos)
             rate = len(many) / median_seconds(partial(call, *many), 1)
             yield f"{interface}, {len(many)} QMUL's photos in one call", f"{rate:.1f} photos/s"
 
@@ -88,7 +88,7 @@ def _copies(photo: Path, count: int, folder: Path) -> Path:
     return folder
 
 
-def _a_photo(function: Callable[[Path], object], photos: Sequence[Path]) -> str:
+def _latency(function: Callable[[Path], object], photos: Sequence[Path]) -> str:
     function(photos[0])
     seconds = [timeit.timeit(partial(function, photo), number=1) for photo in photos]
     return f"median {1000 * statistics.median(seconds):.0f} ms, slowest {1000 * max(seconds):.0f} ms"

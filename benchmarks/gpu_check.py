@@ -1,8 +1,8 @@
-"""All that needs a GPU, without Ray or MLflow: the tests, the benchmark, and real training of both recipes.
+"""Runs everything that needs a GPU, without Ray or MLflow: the tests, the benchmark, and real training of both recipes.
 
     python -m benchmarks.gpu_check DATA --out DIR
 
-DIR gets each training's model and its validation drawings. Look at them.
+DIR gets each run's model and its validation drawings, which should be checked by eye.
 """
 
 import argparse
@@ -42,13 +42,13 @@ class Stopwatch(loop.Observer):
         self.validations += [report] if report.grid is not None else []
 
     def steps_per_second(self) -> float:
-        """Over the second half of the run."""
+        """Returns the rate over the second half of the run."""
         (first, began), (last, ended) = self.moments[(len(self.moments) - 1) // 2], self.moments[-1]
         return (last - first) / (ended - began)
 
 
 def train(manifest: Manifest, device: str, init: str | None = None, **given: Any) -> tuple[Model, Stopwatch, float]:
-    """Also returns the samples a second."""
+    """Trains in this process, and returns the model, its timings and the samples per second."""
     settings, stopwatch = Settings(cores=min(8, usable_cores()), **given).resolved(device, 1), Stopwatch()
     model = loop.train(settings, manifest, torch.device(device), stopwatch, init_from=init)
     return model, stopwatch, settings.batch * stopwatch.steps_per_second()
@@ -82,19 +82,17 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("--out", required=True)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--minutes", type=float, default=1.5, help="of each training")
+    parser.add_argument("--minutes", type=float, default=1.5, help="the length of each training run")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--size", default="full")
     options = parser.parse_args()
     manifest, failed = Manifest.read(options.data), 0
     print(torch.cuda.get_device_name() if options.device == "cuda" else "CPU", "with torch", torch.__version__)
     for part in options.parts:
-        if part == "tests":  # the other parts are worth having even if one fails
+        if part == "tests":  # a failing test does not stop the other parts
             tests = [str(Path(__file__).parent.parent / f"tests/unit/model/test_{name}.py") for name in TESTS]
-            for chosen in (
-                "not (test_cuda and spatial)",
-                "test_cuda and spatial",
-            ):  # a failed capture spoils its process
+            # Two processes, as a failed CUDA graph capture breaks the rest of its process.
+            for chosen in ("not (test_cuda and spatial)", "test_cuda and spatial"):
                 failed |= subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", chosen, *tests]).returncode
         elif part == "benchmark":
             benchmark(manifest, options.device, options.size)

@@ -1,4 +1,4 @@
-"""What the benchmarks share: running a command, the baseline, and a `paper` model that draws at people's length."""
+"""What the benchmarks share: running a command, the baseline, and a `paper` model with human-length drawings."""
 
 import json
 import os
@@ -31,7 +31,7 @@ from photo2strokes.model.paper.sketch_networks import lengths_of
 
 BATCH = 100
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "20000000000"}
-KEEPS_ITS_LENGTH = 1e-7  # a learning rate; the step's work does not depend on it
+KEEPS_ITS_LENGTH = 1e-7  # a learning rate too low to change the drawings' length; a step costs the same
 
 
 Rows = Iterator[tuple[str, str]]
@@ -66,7 +66,7 @@ class Ran:
     out: str
     seconds: float
     peak_mib: float
-    """Of the largest process that it started."""
+    """The peak memory of the largest process that the command started."""
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class Ran:
 
 
 def python(*arguments: object, environment: Mapping[str, str] | None = None, status: int = 0) -> Ran:
-    """In an environment without the allocator's settings, unless they are given."""
+    """Runs Python, and measures its time and peak memory. Allocator variables are unset unless they are given."""
     clean = {name: value for name, value in os.environ.items() if not name.startswith(("MALLOC_", "GLIBC_"))}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         command, began, peak = [sys.executable, *map(str, arguments)], time.perf_counter(), 0
@@ -106,13 +106,13 @@ def median_seconds(function: Callable[[], object], times: int) -> float:
 
 
 def baseline(steps: int, environment: Mapping[str, str] | None = None) -> tuple[float, float]:
-    """Samples a second, and peak MiB."""
+    """Runs plain_step.py, and returns its samples per second and peak MiB."""
     ran = python(Path(__file__).with_name("plain_step.py"), "--steps", steps, environment=environment)
     return float(re.findall(r"([\d.]+) samples/s", ran.out)[0]), ran.peak_mib
 
 
 def save_paper_model_of_peoples_length(manifest: Manifest, size: str, folder: str) -> None:
-    """Untrained, it would stop after a few points. Now it stops at each with one chance, set by people's median."""
+    """Saves an untrained `paper` model biased to draw people's median number of points, instead of only a few."""
     people = statistics.median(sketch.point_count for sketch in shards.read_sketches(manifest, "train"))
     config = ModelConfig.untrained("paper", size, manifest.preprocessing)
     nets, chance = Model.untrained(config, seed=0).nets, 1 - 0.5 ** (1 / people)
@@ -122,7 +122,7 @@ def save_paper_model_of_peoples_length(manifest: Manifest, size: str, folder: st
 
 @torch.no_grad()
 def median_drawn_points(model: Model, manifest: Manifest) -> float:
-    """Of the drawings that a training step makes."""
+    """Returns the median number of points in the drawings that a training step generates."""
     nets, size, maker = model.nets, model.config.size.image, model.config.family.batch_maker()
     photos = TrainingStream(manifest, WorkerBatch(BATCH), 0, size, {"photos"}, batch_maker=maker).batch(0)["photos"]
     latents = nets.translate(from_pixels(torch.from_numpy(photos).to(nets.device)))

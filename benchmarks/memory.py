@@ -1,4 +1,4 @@
-"""Peak memory of `pack` and of a training worker, for sets of growing size. The data is made up, at 64 px."""
+"""Measures the peak memory of `pack` and of a training worker, on synthetic 64 px data sets of growing size."""
 
 import argparse
 import json
@@ -23,7 +23,7 @@ loop.train(settings, Manifest.read(sys.argv[1]), torch.device("cpu"), loop.Obser
 """
 
 
-def make_up(folder: Path, count: int) -> None:
+def generate_data(folder: Path, count: int) -> None:
     random = np.random.default_rng(0)
     (folder / "photos").mkdir()
     with (folder / "sketches.ndjson").open("w") as rows:
@@ -36,7 +36,7 @@ def make_up(folder: Path, count: int) -> None:
 
 
 def cost(*arguments: object) -> str:
-    """Of the largest process."""
+    """Runs Python, and returns the peak memory of its largest process and the time taken, as text."""
     began = time.perf_counter()
     process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -52,7 +52,7 @@ def main() -> None:
     )
     for count in parser.parse_args().samples:
         with tempfile.TemporaryDirectory() as scratch:
-            make_up(folder := Path(scratch), count)
+            generate_data(folder := Path(scratch), count)
             inputs = ["--photos", folder / "photos", "--sketches", folder / "sketches.ndjson"]
             flags = ["--image-size", SIDE, "--max-points", 20, "--workers", os.cpu_count(), "--out", folder / "set"]
             packing = cost("-m", "photo2strokes", "pack", *inputs, *flags)

@@ -14,7 +14,7 @@ from photo2strokes.data_shards.formats.readers.svg.parse import parse_svg
 
 
 def pack(inputs: Inputs) -> Rows:
-    """The photos are repeated, each time a little darker at one place, as exact duplicates would not be stored."""
+    """Times `pack` on repeated photos. Each copy has a different dark patch, as exact duplicates are dropped."""
     originals = [np.asarray(cv2.imread(str(file))) for file in sorted(inputs.photos.iterdir())]
     (folder := inputs.scratch / "many").mkdir()
 
@@ -29,13 +29,13 @@ def pack(inputs: Inputs) -> Rows:
         written += sum(1 for _ in in_threads(write, islice(photos, count - written), usable_cores()))
         ran = photo2strokes("pack", "--photos", folder, "--sketches", inputs.sketches, "--out", inputs.scratch / "set")
         rate = count / ran.seconds / usable_cores()
-        yield f"{count} photos", f"{ran.seconds:.1f} s, {rate:.0f} photos/s a core, {ran.peak_mib:.0f} MiB"
+        yield f"{count} photos", f"{ran.seconds:.1f} s, {rate:.0f} photos/s per core, {ran.peak_mib:.0f} MiB"
         shutil.rmtree(inputs.scratch / "set")
     shutil.rmtree(folder)
 
 
 def convert(inputs: Inputs) -> Rows:
-    """People's sketches, repeated; and one line in an SVG that also embeds an image."""
+    """Times `convert` on people's sketches, repeated, and the parsing of an SVG with a large embedded image."""
     rows, many = inputs.sketches.read_bytes().splitlines(keepends=True), inputs.scratch / "many.ndjson"
     for count in (200_000, 2_000_000):
         with many.open("wb") as file:

@@ -30,7 +30,7 @@ def timed(what: str) -> Iterator[None]:
 
 
 def wait_for_first_report(job: Any, starts: int) -> None:
-    """Ten steps after the workers' start."""
+    """Waits for the first report after the workers' start number `starts`, which comes ten steps in."""
     job.wait_for(lambda: len(re.findall(r"Training from.*\n.*\| step", job.out)) >= starts)
 
 
@@ -46,7 +46,7 @@ def count_bytes(lan: Any, node: Any, job: Any) -> None:
     first, sent = at_next_report(10)
     last, sent_later = at_next_report(first + STEPS_COUNTED - 1)
     megabytes = (sent_later - sent) / (last - first) / 1e6
-    print(f"Sent by the second node, steps {first} to {last}: {megabytes:.1f} MB a step")
+    print(f"Sent by the second node, steps {first} to {last}: {megabytes:.1f} MB per step")
 
 
 def measure(lan: Any, data: str) -> None:

@@ -1,7 +1,7 @@
-"""Trains and judges each recipe on a QMUL set, with the shipped model, and prints the paper's Table I beside them.
+"""Trains each recipe on a QMUL set, evaluates them and the builtin model, and prints the paper's Table I beside them.
 
 A finished run of the same name, data and settings is reused, and an unfinished one is resumed.
-Give another --name to train anew, as after a change to the code.
+Give another --name to retrain, for example after a change to the code.
 """
 
 import argparse
@@ -43,7 +43,7 @@ PUBLISHED = {
 SPATIAL = ("spatial", "spatial-no-gan", "spatial-no-cycle", "spatial-no-painted")
 RIGHT_CLASSES = {"ChairV2": ["chair", "couch", "bench"], "ShoeV2": ["shoe"]}
 # These two have the default weights. The ablations and their `spatial` give the GANs and Cycle+ a larger share.
-FINE_TUNED, FROM_NOTHING = f"spatial, from {BUILTIN}", "spatial, from nothing"
+FINE_TUNED, FROM_SCRATCH = f"spatial, from {BUILTIN}", "spatial, from nothing"
 SPREAD = ("retrieval_at_1", "retrieval_at_10", "recognition_at_1", "kid", "retraced", "abandoned")
 Row = dict[str, Any]
 
@@ -58,7 +58,7 @@ def photo2strokes(*arguments: object) -> dict[str, Any]:
 
 
 def earlier_run(settings: Settings, manifest: Manifest) -> tuple[str | None, list[str]]:
-    """The URI of a finished model with these settings, or else the flags with which `train` makes one."""
+    """Returns the URI of a finished model with these settings, or else the `train` flags that make one."""
     client = mlflow_store.activate()
     resolved = settings.resolved().public()
     wanted = {name: str(value) for name, value in resolved.items() if name not in MAY_CHANGE_ON_RESUME}
@@ -74,7 +74,7 @@ def earlier_run(settings: Settings, manifest: Manifest) -> tuple[str | None, lis
 
 
 def train_all(runs: list[Settings], manifest: Manifest) -> list[str]:
-    """On GPUs or a cluster, one after another. On this machine's CPUs each gets a core, which wastes none."""
+    """Returns each run's model URI. Runs train in turn on GPUs or a cluster, and in parallel on local CPUs."""
     at_once = 1 if os.environ.get("RAY_ADDRESS") or torch.cuda.is_available() else min(len(runs), os.cpu_count() or 1)
     if at_once > 1:
         runs = [
@@ -106,7 +106,7 @@ def spreads(rows: dict[str, Row]) -> str:
     columns = [column for column in COLUMNS if column.key in SPREAD]
     body = [
         [name, *(" / ".join(c.value({c.key: value}) for value in rows[name]["by_seed"][c.key]) for c in columns)]
-        for name in (FINE_TUNED, FROM_NOTHING, BUILTIN)
+        for name in (FINE_TUNED, FROM_SCRATCH, BUILTIN)
     ]
     return markdown(["By drawing seed", *(column.heading for column in columns)], body)
 
@@ -122,7 +122,7 @@ def ratios(rows: dict[str, Row]) -> str:
 
 
 def rankings(rows: dict[str, Row]) -> list[str]:
-    """Only where the two intervals do not overlap."""
+    """Compares each pair of recipes with the paper's order, where their confidence intervals do not overlap."""
     return [
         f"{key}: {above} > {below}, {'as' if PUBLISHED[above][place] > PUBLISHED[below][place] else 'NOT as'} published"
         for place, key in enumerate(COMPARED)
@@ -166,7 +166,7 @@ def main() -> None:
         validations=10,
         name=f"{options.name}-fine-tuned",
     )
-    runs = {FINE_TUNED: tuning, FROM_NOTHING: runs["spatial"]} | {
+    runs = {FINE_TUNED: tuning, FROM_SCRATCH: runs["spatial"]} | {
         recipe: replace(settings, alpha=0.1, lambda_=30, gamma=10) if recipe in SPATIAL else settings
         for recipe, settings in runs.items()
     }

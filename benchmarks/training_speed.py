@@ -22,11 +22,11 @@ from photo2strokes.sketcher import Sketcher
 from tests.support.servers import BUCKET, S3
 
 ON_GPU = torch.cuda.is_available()
-PAPER_STEPS = 14  # on a CPU; over fewer, the growing of the heap would weigh too much
+PAPER_STEPS = 14  # on a CPU; with fewer, the initial heap growth would dominate
 
 
 def paper(inputs: Inputs) -> Rows:
-    """A shared machine's speed drifts, so the plain baseline runs between the product's two runs."""
+    """Times `paper` against plain PyTorch. The baseline runs between our two runs, as machine speed drifts."""
 
     def train(fast: str) -> Ran:
         flags = ("--steps", 400, "--workers", 1) if ON_GPU else ("--steps", PAPER_STEPS)
@@ -51,7 +51,7 @@ def paper(inputs: Inputs) -> Rows:
 
 
 def workers(inputs: Inputs) -> Rows:
-    """`paper` shares one batch; `spatial` has its usual batch for each worker."""
+    """Times one worker against two. `paper` splits a fixed batch; `spatial` has its default batch per worker."""
     spatial = ("train", "--data", inputs.data, "--steps", 60, "--validations", 1, "--device", "cpu")
     paper = partial(_train_paper, inputs, "--steps", PAPER_STEPS, "--device", "cpu")
     for recipe, train in {"paper": paper, "spatial": partial(photo2strokes, *spatial)}.items():
@@ -64,9 +64,9 @@ def workers(inputs: Inputs) -> Rows:
 
 
 def spatial(inputs: Inputs) -> Rows:
-    """As many steps as a default run takes between validations, with data and checkpoints in S3.
+    """Times one validation interval of a default run, with data and checkpoints in S3.
 
-    It validates twice, as the shares are taken before the last checkpoint is written.
+    It validates twice, as the time shares are measured before the last checkpoint is written.
     """
     from photo2strokes.distributed.tracking import mlflow_store
 
@@ -86,7 +86,7 @@ def spatial(inputs: Inputs) -> Rows:
 
 
 def loader(inputs: Inputs) -> Rows:
-    """Mostly on one core, for a set whose decoded photos stay in memory and for one whose do not."""
+    """Times the loader, mostly on one core, on a set whose decoded photos stay in memory and on a larger one."""
     cv2.setNumThreads(1)
     for recipe, size, batch, steps in (("paper", "full", BATCH, 60), ("spatial", "small", 4, 150)):
         family, needs = RECIPES[recipe].family, {need for term in terms_of(RECIPES[recipe]) for need in term.needs}
@@ -96,7 +96,7 @@ def loader(inputs: Inputs) -> Rows:
             stream = TrainingStream(Manifest.read(data), WorkerBatch(batch), 0, side, needs, batch_maker=maker)
             for step in range(steps):
                 stream.batch(step)
-            yield f"{recipe}, {name}", f"{batch * steps / (time.process_time() - began):.0f} samples/s a core"
+            yield f"{recipe}, {name}", f"{batch * steps / (time.process_time() - began):.0f} samples/s per core"
     for cores in (1, usable_cores()):
         stream = TrainingStream(Manifest.read(inputs.data), WorkerBatch(16), 0, side, needs, batch_maker=maker)
         with closing(stream.batches(0, cores)) as batches:
@@ -105,11 +105,11 @@ def loader(inputs: Inputs) -> Rows:
 
 
 def sweep(inputs: Inputs) -> Rows:
-    """Trials of one step are all overhead."""
+    """Measures the overhead per trial, with trials of one step."""
     flags = ("--data", inputs.data, "--size", "tiny", "--steps", 1, "--validations", 1)
     yield "train, of one step", f"{photo2strokes('train', *flags).seconds:.0f} s"
     few, many = (photo2strokes("sweep", *flags, "--trials", trials).seconds for trials in (2, 6))
-    yield "2 trials and 6", f"{few:.0f} and {many:.0f} s, which is {(many - few) / 4:.0f} s a trial"
+    yield "2 trials and 6", f"{few:.0f} and {many:.0f} s, which is {(many - few) / 4:.0f} s per trial"
 
 
 def _train_paper(inputs: Inputs, *flags: object) -> Ran:

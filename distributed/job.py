@@ -1,4 +1,4 @@
-"""What `train` and `sweep` share: checked inputs, a cluster, a folder that only they write, and an MLflow run.
+"""Sets up what `train` and `sweep` both need: checked inputs, a cluster, a leased run folder and an MLflow run.
 
 Ray, MLflow and torch are imported only after the quick checks, so that a mistake is reported at once.
 """
@@ -48,15 +48,15 @@ def started(
     parameters: Callable[[ResolvedSettings], dict[str, Any]] = ResolvedSettings.public,
     trials_at_once: int | None = None,
 ) -> Iterator[Job]:
-    """`parameters` says what MLflow records of the resolved settings."""
+    """Starts a new run. `parameters` maps the resolved settings to the parameters that MLflow records."""
     with _prepared(settings, trials_at_once) as (connected, plan, manifest, init):
         from photo2strokes.distributed.tracking.tracked_run import COMMAND, TrackedRun
 
         values = parameters(plan.settings)
         run = TrackedRun.create(settings.name, values, manifest.hash, {COMMAND: command, "code": connected.code})
         folder = storage.join(plan.settings.storage, run.id)
-        with lease.held(folder) as held, _status_of(run, command, values):
-            if init:  # where every worker can read it
+        with lease.held(folder) as held, _tracking_status(run, command, values):
+            if init:  # copy the model to where every worker can read it
                 for file in (model_config.WEIGHTS_FILE, model_config.FORMAT.file):
                     storage.write(storage.join(folder, "init", file), storage.read(storage.join(init, file)))
             storage.write(storage.join(folder, SETTINGS_FILE), settings_file.text(values))
@@ -81,17 +81,17 @@ def resumed(
         raise InputError(f"--resume {run.id}: {folder} is not that run's folder; --storage names where it is now")
 
     def plan_on(nodes: list[NodeGroup]) -> Plan:
-        """As many workers as before if this cluster has room for them, or else as many as it has."""
+        """Plans the run's earlier workers and cores if they fit this cluster, or else the cluster's defaults."""
         try:
             return capacity.plan(settings, nodes, trials_at_once)
         except InputError:
-            unasked: dict[str, Any] = {name: None for name in ("workers", "cores") if name not in given}
-            return capacity.plan(replace(settings, **unasked), nodes, trials_at_once)
+            not_given: dict[str, Any] = {name: None for name in ("workers", "cores") if name not in given}
+            return capacity.plan(replace(settings, **not_given), nodes, trials_at_once)
 
     with (
         lease.held(folder) as held,
         _connected(settings, plan_on) as (connected, plan),
-        _status_of(run, command, {name: plan.settings.public()[name] for name in (*HARDWARE, "batch")}),
+        _tracking_status(run, command, {name: plan.settings.public()[name] for name in (*HARDWARE, "batch")}),
     ):
         run.note_places({"data": manifest.url, "storage": plan.settings.storage})
         yield Job(_assignment(connected, plan, manifest, held), run, connected.package, plan.trials_at_once)
@@ -99,7 +99,7 @@ def resumed(
 
 @contextmanager
 def only_checking(settings: Settings) -> Iterator[Assignment]:
-    """Leaves no run behind."""
+    """Yields an assignment for `--check`. It creates no MLflow run, and removes its temporary folder afterwards."""
     with _prepared(settings, None) as (connected, plan, manifest, _):
         from photo2strokes.distributed.tracking import mlflow_store
 
@@ -131,7 +131,7 @@ def _connected(
     settings: Settings, plan_on: Callable[[list[NodeGroup]], Plan]
 ) -> Iterator[tuple[cluster.Cluster, Plan]]:
     if not cluster.address():
-        plan_on([cluster.this_machine()])  # refuses before Ray has been started
+        plan_on([cluster.this_machine()])  # fails early, before Ray is started
     with cluster.connect() as connected:
         from photo2strokes.distributed.tracking import mlflow_store
 
@@ -169,7 +169,7 @@ def _assignment(connected: cluster.Cluster, plan: Plan, manifest: Manifest, held
 
 
 @contextmanager
-def _status_of(run: "TrackedRun", command: str, shown: Mapping[str, Any]) -> Iterator[None]:
+def _tracking_status(run: "TrackedRun", command: str, shown: Mapping[str, Any]) -> Iterator[None]:
     from photo2strokes.distributed.tracking import mlflow_store
 
     def close(status: str) -> None:

@@ -1,4 +1,4 @@
-"""Spreads the work of `pack` over threads, processes or Ray, as there is enough of it to pay for their start."""
+"""Runs the work of `pack` in threads, and moves to processes or Ray once it is long enough to repay their start-up."""
 
 import sys
 import time
@@ -17,26 +17,26 @@ from photo2strokes.data_shards.packing.pack import in_this_process
 from photo2strokes.distributed.runtime import cluster
 
 SECONDS_BEFORE_PROCESSES, SECONDS_BEFORE_RAY = 1.0, 10.0
-MAX_DEFAULT_WORKERS = 64  # one process stores all that they make
+MAX_DEFAULT_WORKERS = 64  # a single process writes all their output
 
 
 class PackingPool(ExitStack):
-    """Maps in threads at first. Long work goes to a cluster that can read the inputs, or else to processes."""
+    """A parallel map that starts in threads. Long work moves to a cluster that can read the inputs, or to processes."""
 
     def __init__(self, workers: int | None, inputs: Iterable[str]) -> None:
         super().__init__()
         self.workers, self.inputs = workers, list(inputs)
-        self.can_travel = all(map(storage.is_remote, self.inputs))
-        self.uses_ray = bool(workers > 1 if workers else cluster.address() and self.can_travel)
+        self.all_remote = all(map(storage.is_remote, self.inputs))
+        self.uses_ray = bool(workers > 1 if workers else cluster.address() and self.all_remote)
         before_ray = 0 if workers else SECONDS_BEFORE_RAY
-        self.leaves_threads_at = time.monotonic() + (before_ray if self.uses_ray else SECONDS_BEFORE_PROCESSES)
+        self.threads_deadline = time.monotonic() + (before_ray if self.uses_ray else SECONDS_BEFORE_PROCESSES)
         self.connected: cluster.Cluster | None = None
 
     def __call__(self, function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
         rest = iter(chunks)
 
         def for_threads() -> Iterator[Any]:
-            while time.monotonic() < self.leaves_threads_at and (chunk := next(rest, None)):
+            while time.monotonic() < self.threads_deadline and (chunk := next(rest, None)):
                 yield chunk
 
         yield from in_this_process(function, for_threads())
@@ -57,8 +57,8 @@ class PackingPool(ExitStack):
             sum(group.cores * group.count for group in self.connected.nodes), MAX_DEFAULT_WORKERS
         )
         # Files on this machine's disk can be read only here.
-        task = ray.remote(_in_folder).options(**({} if self.can_travel else on_this_node()))
-        place = "." if self.can_travel else str(Path.cwd())
+        task = ray.remote(_in_folder).options(**({} if self.all_remote else on_this_node()))
+        place = "." if self.all_remote else str(Path.cwd())
         try:
             yield from in_order(lambda chunk: task.remote(place, function, chunk).future(), chunks, workers)
         except ray.exceptions.RayTaskError as error:
@@ -69,7 +69,7 @@ class PackingPool(ExitStack):
 
 def _work(function: Callable[[Any], Any], inputs: list[str], chunk: Any) -> Any:
     for url in inputs:
-        storage.expect(url)  # the driver has listed them, so a store that does not answer is no fault of a file
+        storage.expect(url)  # the driver has listed it, so an unreachable store is an outage and not a bad file
     return function(chunk)
 
 

@@ -1,4 +1,4 @@
-"""What the driver checks before it asks for a worker. Ray, MLflow and torch are imported only where needed."""
+"""The driver's checks before it starts any worker. Ray, MLflow and torch are imported only where needed."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,7 +18,7 @@ MAY_CHANGE_ON_RESUME = ("workers", "cores", "device", "fast", "cache", "data", "
 
 
 def check_places(settings: Settings) -> Manifest:
-    retry.timeout()
+    retry.timeout()  # validates PHOTO2STROKES_PATIENCE
     manifest = Manifest.read(settings.data_url)
     shards.check_sizes(manifest)
     storage.check_writable(settings.storage_url)
@@ -36,6 +36,7 @@ def check_pairs(settings: Settings, manifest: Manifest) -> None:
 
 
 def like_model(settings: Settings, folder: str) -> Settings:
+    """Returns the settings with the recipe and size of the --init model. Conflicting values are an error."""
     config = ModelConfig.read(folder)
     for name, own in (("recipe", config.recipe), ("size", config.size_name)):
         if getattr(settings, name) not in (None, own):
@@ -52,21 +53,21 @@ def resumed_settings(run_id: str, saved: Mapping[str, Any], given: Mapping[str, 
 
 
 def check_results_are_shared(settings: Settings) -> None:
-    """For a cluster of several nodes. Whether a folder that the user named is shared, the nodes find out."""
+    """Raises if a multi-node run would keep its results on one node's disk. The workers test a user's own folder."""
     from photo2strokes.distributed.tracking import mlflow_store
 
-    faults = []
+    fixes = []
     if settings.storage_url == str(local_runs()):
-        faults.append("pass --storage s3://BUCKET/runs or a shared folder, or set PHOTO2STROKES_STORAGE")
+        fixes.append("pass --storage s3://BUCKET/runs or a shared folder, or set PHOTO2STROKES_STORAGE")
     if mlflow_store.is_a_file():
-        faults.append("set MLFLOW_TRACKING_URI to an MLflow server")
+        fixes.append("set MLFLOW_TRACKING_URI to an MLflow server")
     else:
         artifacts = mlflow_store.experiment(settings.name, settings.storage_url).artifact_location
         is_local = artifacts.startswith(("/", ".", "file:"))
         if is_local and not storage.local_path(artifacts).startswith(f"{settings.storage_url}/"):
-            faults.append(
+            fixes.append(
                 f"MLflow keeps the artifacts of {settings.name} in {artifacts}, so start it with "
                 "--artifacts-destination s3://BUCKET/mlflow and pass a new --name"
             )
-    if faults:
-        raise InputError(f"this cluster has several nodes, and results would land on one's disk: {'; '.join(faults)}")
+    if fixes:
+        raise InputError(f"this cluster has several nodes, and results would land on one's disk: {'; '.join(fixes)}")

@@ -1,4 +1,4 @@
-"""A progress bar with the time left. Where standard error is a log, it becomes a line now and then."""
+"""A progress bar with the time left. If standard error is not a terminal, it prints a periodic line instead."""
 
 import math
 import sys

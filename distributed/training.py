@@ -31,7 +31,7 @@ def start(settings: Settings) -> Outcome:
 
 
 def resume(run_id: str, given: Mapping[str, Any]) -> Outcome:
-    """Goes on from the run's last checkpoint, with the run's own settings."""
+    """Resumes from the run's last checkpoint, with the run's own settings."""
     from photo2strokes.distributed.tracking.tracked_run import TrackedRun
 
     with job.resumed(COMMAND, *TrackedRun.open(run_id, COMMAND), given) as resumed:
@@ -78,7 +78,7 @@ def _train(current: job.Job) -> None:
         def on_message(message: Message) -> None:
             if isinstance(message, Report):
                 current.run.log(message)
-            elif isinstance(message, Ready):  # earlier workers may have saved more than they could tell
+            elif isinstance(message, Ready):  # lost workers may have saved reports that they never sent
                 current.run.catch_up(current.assignment.folder)
             progress.show(message)
 

@@ -1,1 +1,1 @@
-"""The commands. Each imports its work only when it runs, so that `--help` is instant."""
+"""The commands. Each defers its heavy imports until it runs, so that `--help` is instant."""

@@ -1,4 +1,4 @@
-"""`photo2strokes COMMAND`."""
+"""The entry point of `photo2strokes COMMAND`."""
 
 import argparse
 import json
@@ -35,7 +35,7 @@ COMMANDS = {
     "convert": convert,
     "demo": demo,
 }
-MOST_NAMED = 20  # of the files that were passed over
+MAX_LISTED = 20  # how many passed-over files are listed by name
 
 
 class _Parser(argparse.ArgumentParser):
@@ -55,7 +55,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Exit status: 0 done, 1 failed or done in part, 2 bad input, 130 interrupted."""
+    """Runs a command, and exits with 0 (done), 1 (failed or partly done), 2 (bad input) or 130 (interrupted)."""
     options = parser().parse_args(arguments)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own default waits for minutes
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "60")
@@ -65,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     sys.excepthook = lambda *error: sys.stderr.write(without_secrets("".join(traceback.format_exception(*error))))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with redirect_stdout(sys.stderr):  # libraries print too, and only the result belongs there
+        with redirect_stdout(sys.stderr):  # libraries print too, and stdout is only for the result
             result = COMMANDS[options.command].run(options)
     except InputError as error:
         _fail(str(error), 2)
@@ -91,9 +91,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _name_passed_over(files: Sequence[str]) -> None:
-    lines = [f"photo2strokes: passed over {len(files)} in the input folders:", *files[:MOST_NAMED]]
-    if len(files) > MOST_NAMED:
-        lines.append(f"and {len(files) - MOST_NAMED} more, which --json lists")
+    lines = [f"photo2strokes: passed over {len(files)} in the input folders:", *files[:MAX_LISTED]]
+    if len(files) > MAX_LISTED:
+        lines.append(f"and {len(files) - MAX_LISTED} more, which --json lists")
     print(*lines, sep="\n  ", file=sys.stderr)
 
 

@@ -1,4 +1,4 @@
-"""Convert sketches from any format that is read to any that is written."""
+"""Convert sketches between file formats."""
 
 import argparse
 

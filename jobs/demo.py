@@ -1,4 +1,4 @@
-"""Go the whole way on made-up data: pack, fine-tune on two workers, register, pull, and draw."""
+"""Run the whole pipeline on synthetic data: pack, fine-tune on two workers, register, pull, and draw."""
 
 import argparse
 import shlex
@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> Result:
     text = (
         f"Trained {outcome.model_uri} for {outcome.steps} steps, and pulled it from the registry.\n"
         f"On held-out photos, its lines lie {distance:.1%} of the page from the edges, on average. "
-        "The validation score is near 0 here, as the made-up sketches are ruled and it draws freehand.\n"
+        "The validation score is near 0 here, as the synthetic sketches have straight lines and it draws freehand.\n"
         f"Those photos and its drawings of them: {picture}\n"
         f"{_how_to_open_mlflow()}"
     )

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("photos", metavar="PHOTO_OR_DIR", nargs="+")
-    add("--model", default=BUILTIN, help="a models:/ or runs:/ URI, or a folder (default: the one that ships)")
+    add("--model", default=BUILTIN, help="a models:/ or runs:/ URI, or a folder (default: builtin)")
     outputs.add_arguments(parser)
     add(
         "--mask",
@@ -57,7 +57,7 @@ def run(options: argparse.Namespace) -> Result:
 def _drawn(
     planned: list[tuple[Output, str, "PhotoFile"]], options: argparse.Namespace, skipped: list[InputError]
 ) -> Iterator[tuple[Output, str, "Sketch"]]:
-    """Replaces each photo by its drawing. One that cannot be read is added to `skipped`."""
+    """Yields each planned output and key with the photo's drawing. Unreadable photos are added to `skipped`."""
     if not planned:
         return
     from photo2strokes.common.threads import in_threads
@@ -66,7 +66,7 @@ def _drawn(
     how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature", "mask")}
     urls, masks = [photo.url for *_, photo in planned], [photo.mask for *_, photo in planned]
     sketches = Sketcher.load(options.model, device=options.device).draw_all(urls, masks=masks, **how)
-    hashes = in_threads(lambda each: each[0].input_hash(), planned, threads=2)  # ahead, as a bucket is slow
+    hashes = in_threads(lambda each: each[0].input_hash(), planned, threads=2)  # prefetched, as a bucket is slow
     for (output, key, _), drawn, _ in zip(planned, sketches, hashes, strict=True):
         if isinstance(drawn, InputError):
             skipped.append(drawn)

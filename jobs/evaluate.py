@@ -1,4 +1,4 @@
-"""Judge models beside people and a plain edge trace, and write a report."""
+"""Compare models with people's sketches and a plain edge trace, and write a report."""
 
 import argparse
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 if __name__ == "__main__":
-    # The checkout must come before any installed copy, or the driver could run other code than this.
+    # Put this checkout first, so that the driver does not import an installed copy instead.
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
     from photo2strokes.jobs.cli import main
 
@@ -33,10 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--model", nargs="+", action="extend", default=[], help="builtin, models:/ or runs:/ URIs, or folders")
     add("--split", choices=["validation", "test"], default="validation", help="default: %(default)s")
-    add("--out", metavar="DIR", required=True, help="gets results.json and report.html")
+    add("--out", metavar="DIR", required=True, help="the folder for results.json and report.html")
     outputs.add_overwrite(parser)
     add("--labelled", metavar="URL", help="for recognition: an ndjson file or a folder of SVGs for each class")
-    add("--classes", metavar="CLASS", nargs="+", help="the classes of that set that count as right")
+    add("--classes", metavar="CLASS", nargs="+", help="the classes of that set that count as correct")
     add("--backbone", metavar="FILE", help="ResNet-18 safetensors (default: timm/resnet18.a1_in1k from the hub)")
 
 

@@ -1,4 +1,4 @@
-"""Imagine the photos that sketches show."""
+"""Generate photos from sketches."""
 
 import argparse
 from itertools import islice
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=f"models:/{DEFAULT_NAME}@champion",
         help="a models:/ or runs:/ URI, or a folder (default: %(default)s)",
     )
-    add("--out", metavar="PATH", required=True, help="a .png file, or a folder for one PNG a sketch")
+    add("--out", metavar="PATH", required=True, help="a .png file, or a folder for one PNG per sketch")
     outputs.add_overwrite(parser)
 
 

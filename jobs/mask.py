@@ -34,8 +34,7 @@ def run(options: argparse.Namespace) -> Result:
 
 
 def _is_kept(output: Output) -> bool:
-    """Whether the folder has this photo's mask already: ours, or one that someone made or mended."""
-
+    """Returns whether the folder already has this photo's mask: one of ours, or one that a user made or edited."""
     if output.is_named or output.overwrite or not (storage.exists(output.url) and storage.size(output.url)):
         return False
     return provenance.source_hash_in(output.url) in (None, output.input_hash())

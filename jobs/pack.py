@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    # The checkout must come before any installed copy, or the driver could run other code than this.
+    # Put this checkout first, so that the driver does not import an installed copy instead.
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
     from photo2strokes.jobs.cli import main
 
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--test", metavar="F", type=float, help="share to test on (default: 0.1)")
     add("--max-points", metavar="N", type=int, default=Preprocessing.max_points, help="default: %(default)s")
     add("--image-size", metavar="N", type=int, default=Preprocessing.image_size, help="default: %(default)s")
-    add("--workers", metavar="N", help="Ray tasks at a time, or 1 for no Ray (default: Ray where it pays)")
+    add("--workers", metavar="N", help="Ray tasks at a time, or 1 for no Ray (default: Ray for long work on a cluster)")
 
 
 def run(options: argparse.Namespace) -> Result:

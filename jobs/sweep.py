@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 if __name__ == "__main__":
-    # The checkout must come before any installed copy, or the driver could run other code than this.
+    # Put this checkout first, so that the driver does not import an installed copy instead.
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
     from photo2strokes.jobs.cli import main
 
@@ -22,7 +22,7 @@ from photo2strokes.model.training.settings import Settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "--alpha, --lambda, --gamma and --learning-rate take a range LOW:HIGH to search, or a number to hold. "
+        "--alpha, --lambda, --gamma and --learning-rate take a range LOW:HIGH to search, or a fixed number. "
         f"By default α, λ and γ are searched from 1/{DEFAULT_RANGE_FACTOR} to {DEFAULT_RANGE_FACTOR} "
         "times their defaults, and each trial has one worker."
     )

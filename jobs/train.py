@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 if __name__ == "__main__":
-    # The checkout must come before any installed copy, or the driver could run other code than this.
+    # Put this checkout first, so that the driver does not import an installed copy instead.
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
     from photo2strokes.jobs.cli import main
 

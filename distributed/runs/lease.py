@@ -1,4 +1,4 @@
-"""A file that one driver keeps rewriting, so that a run is never trained by two at once."""
+"""A lock file that the driver rewrites as a heartbeat, so that two drivers never train the same run at once."""
 
 import time
 import uuid
@@ -15,7 +15,7 @@ RENEWAL_SECONDS = 4
 
 
 class ReplacedError(InputError):
-    """The run is now another driver's, and this one must leave its records alone."""
+    """Another driver has taken the run over, so this one must not change the run's records."""
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,17 @@ class Lease:
         return _read(self.folder).get("holder") == self.holder
 
     def check(self) -> None:
-        """A driver that was suspended, or cut off, may have been replaced."""
+        """Raises ReplacedError if the lease is lost, as it can be while a driver is suspended or disconnected."""
         if not self.is_held():
             raise ReplacedError(f"{self.folder} was removed, or another process has resumed this run")
 
 
 @contextmanager
 def held(folder: str) -> Iterator[Lease]:
-    """A lease that is still there is watched, not dated: two machines' clocks need not agree."""
-    if left := _read(folder):
+    """Acquires and renews the lease. An existing one is stale if it stops changing, as machines' clocks may differ."""
+    if existing := _read(folder):
         time.sleep(3 * RENEWAL_SECONDS)
-        if _read(folder) not in (left, {}):
+        if _read(folder) not in (existing, {}):
             raise InputError(f"{folder} is in use by a run that is still going; stop that one first")
     lease = Lease(folder, uuid.uuid4().hex)
 
@@ -45,7 +45,7 @@ def held(folder: str) -> Iterator[Lease]:
         FORMAT.write(folder, {"holder": lease.holder, "renewed": time.time()})
 
     def renew() -> None:
-        with suppress(InputError, OutageError):  # the next checkpoint meets the same fault, and reports it
+        with suppress(InputError, OutageError):  # the next checkpoint hits the same error, and reports it
             lease.check()
             write()
 

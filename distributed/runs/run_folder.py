@@ -18,7 +18,7 @@ from photo2strokes.model.training.report import Report
 
 REPORTS = Format("report log", 1, "reports.json")
 DRAWINGS_FILE = "drawings.png"
-LATEST_KEPT = 3  # and the best
+LATEST_KEPT = 3  # the best checkpoint is kept as well
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class RunFolder:
     url: str
 
     def checkpoints(self) -> list[SavedCheckpoint]:
-        """The whole ones, oldest first."""
+        """Returns the complete checkpoints, oldest first."""
         return [
-            SavedCheckpoint(url, Position.read(url)) for url in self._holding("checkpoints", position.FORMAT).values()
+            SavedCheckpoint(url, Position.read(url)) for url in self._complete("checkpoints", position.FORMAT).values()
         ]
 
     def latest(self) -> SavedCheckpoint | None:
-        url = next(reversed(self._holding("checkpoints", position.FORMAT).values()), None)
+        url = next(reversed(self._complete("checkpoints", position.FORMAT).values()), None)
         return SavedCheckpoint(url, Position.read(url)) if url else None
 
     def best(self) -> SavedCheckpoint | None:
@@ -49,7 +49,7 @@ class RunFolder:
         return bool(latest and latest.position.is_end)
 
     def add(self, reports: Sequence[Report], save: Callable[[str], None]) -> None:
-        """`reports` are all since the last checkpoint, and end with this one's."""
+        """Saves a checkpoint with all reports since the previous one, its own last, and prunes old checkpoints."""
         last = reports[-1]
         rows = [{"step": r.step, "done": r.done, "metrics": r.metrics, "moment": r.moment} for r in reports]
         if last.grid is not None:
@@ -59,46 +59,46 @@ class RunFolder:
         self._prune()
 
     def discard_unfinished(self) -> None:
-        """What a killed writer left after the last whole checkpoint."""
-        reached = self._reached()
+        """Removes what a killed writer left after the last complete checkpoint."""
+        last_step = self._last_step()
         for part in ("checkpoints", "reports"):
-            for step in {step for step, _ in self._files(part) if step > reached}:
+            for step in {step for step, _ in self._files(part) if step > last_step}:
                 storage.remove_folder(self._of(part, step))
 
     def reports(self, after: int = -1, *, with_drawings: bool = True) -> Iterator[Report]:
-        """Those saved with the checkpoints after this step."""
+        """Yields the reports that were saved with the checkpoints after step `after`."""
 
         def build(fields: dict[str, Any]) -> list[Report]:
             return [Report(**row) for row in fields["reports"]]
 
-        reached = self._reached()
-        for step, url in self._holding("reports", REPORTS).items():
-            if after < step <= reached:
+        last_step = self._last_step()
+        for step, url in self._complete("reports", REPORTS).items():
+            if after < step <= last_step:
                 *earlier, last = REPORTS.read(url, build)
                 yield from earlier
                 if with_drawings and last.score is not None:
                     last = replace(last, grid=raster.decode_png(storage.read(storage.join(url, DRAWINGS_FILE))))
                 yield last
 
-    def _reached(self) -> int:
-        return max(self._holding("checkpoints", position.FORMAT), default=-1)
+    def _last_step(self) -> int:
+        return max(self._complete("checkpoints", position.FORMAT), default=-1)
 
     def _of(self, part: str, step: int) -> str:
         return storage.join(self.url, part, f"step-{step:08d}")
 
     def _files(self, part: str) -> list[tuple[int, str]]:
-        """Each file of a step's folder, with that step."""
+        """Returns (step, file name) for each file in the step folders of `part`."""
         places = map(posixpath.split, storage.names_below(storage.join(self.url, part)))
         return [(int(step), name) for folder, name in places if (step := folder.removeprefix("step-")).isdecimal()]
 
-    def _holding(self, part: str, last_written: Format) -> dict[int, str]:
+    def _complete(self, part: str, last_written: Format) -> dict[int, str]:
         return {step: self._of(part, step) for step, name in sorted(self._files(part)) if name == last_written.file}
 
     def _prune(self) -> None:
-        whole = self.checkpoints()
-        kept = {saved.position.step for saved in [*whole[-LATEST_KEPT:], _best(whole)] if saved}
+        complete = self.checkpoints()
+        kept = {saved.position.step for saved in [*complete[-LATEST_KEPT:], _best(complete)] if saved}
         for step in {step for step, _ in self._files("checkpoints")} - kept:
-            storage.remove(storage.join(self._of("checkpoints", step), position.FORMAT.file))  # no longer whole
+            storage.remove(storage.join(self._of("checkpoints", step), position.FORMAT.file))  # marks it incomplete
             storage.remove_folder(self._of("checkpoints", step))
 
 

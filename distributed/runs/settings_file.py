@@ -10,7 +10,7 @@ from photo2strokes.common.errors import InputError
 
 
 def read(url: str) -> dict[str, Any]:
-    """Values stay text, like flags: YAML's own typing reads `name: 007` as 7. `[LOW, HIGH]` becomes `LOW:HIGH`."""
+    """Returns the values as text, like flags, as YAML would read `name: 007` as 7. `[LOW, HIGH]` becomes `LOW:HIGH`."""
     with storage.as_input_error(url, yaml.YAMLError):
         content = yaml.load(storage.read_text(url), yaml.BaseLoader) or {}
     if not isinstance(content, dict):

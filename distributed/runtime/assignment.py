@@ -1,4 +1,4 @@
-"""What the driver tells the workers, and what they say beside their reports."""
+"""The assignment that the driver sends to the workers, and the messages that come back."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ class Assignment:
     """The fingerprint of the driver's source."""
     torch_release: str
     mlflow_server: str | None
-    """Without credentials."""
+    """The server's URL without credentials, or None if the store is not a server."""
     rendezvous_folder: str | None
     mailbox: Any
     only_check: bool = False
@@ -29,10 +29,10 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Ready:
-    """Every worker has passed its checks."""
+    """Sent when every worker has passed its checks."""
 
     devices: dict[str, list[str]]
-    """Each node's workers."""
+    """The workers' devices, by node."""
     step: int
 
     @property
@@ -50,7 +50,7 @@ class Lost:
     cause: str
 
     def __str__(self) -> str:
-        return f"A worker was lost, and all start again from the last checkpoint. {self.cause}"
+        return f"A worker was lost, so all workers restart from the last checkpoint. {self.cause}"
 
 
 Message = Report | Ready | Lost | str

@@ -1,4 +1,4 @@
-"""How many workers a cluster can ever run, and what each of them gets."""
+"""Plans how many workers fit a cluster at its maximum size, and the resources of each."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Plan:
 
 
 def launcher_nodes(config: Mapping[str, Any]) -> list[NodeGroup]:
-    """The most that a cluster file allows. Where its overall limit binds, GPU nodes are counted first."""
+    """Returns the maximum nodes that a `ray up` config allows. GPU nodes count first towards its `max_workers`."""
     types = config.get("available_node_types", {})
     if not types:
         return []
@@ -41,21 +41,21 @@ def launcher_nodes(config: Mapping[str, Any]) -> list[NodeGroup]:
 
 
 def plan(settings: Settings, nodes: Sequence[NodeGroup], trials_at_once: int | None = None) -> Plan:
-    """For a sweep, `trials_at_once` is the most that is wanted. Its trials get one worker each, which wastes least."""
+    """Chooses the device, workers and cores. A sweep's trials default to one worker each, as that scales best."""
     device = settings.device or ("cuda" if any(group.gpus and group.count for group in nodes) else "cpu")
 
     def room(cores: int) -> int:
         return sum(g.count * min(g.cores // cores, g.gpus if device == "cuda" else g.cores) for g in nodes)
 
-    most = room(settings.cores or 1)
-    default = 1 if trials_at_once else most if device == "cuda" else MAX_DEFAULT_CPU_WORKERS
-    default = max(1, min(most, default, settings.batch or default))
+    max_workers = room(settings.cores or 1)
+    default = 1 if trials_at_once else max_workers if device == "cuda" else MAX_DEFAULT_CPU_WORKERS
+    default = max(1, min(max_workers, default, settings.batch or default))
     wanted = settings.workers or Workers(default, default)
-    if wanted.least > most:
+    if wanted.least > max_workers:
         cores_each = f"{settings.cores} CPU cores" if (settings.cores or 1) > 1 else "a CPU core"
         unit = f"a GPU and {cores_each}" if device == "cuda" else cores_each
-        raise InputError(f"--workers {wanted}: each needs {unit}, and the cluster can have at most {most}")
-    workers = min(wanted.most, most)
-    together = min(trials_at_once or 1, most // workers)
-    cores = settings.cores or max(n for n in range(1, MAX_CORES_PER_WORKER + 1) if room(n) >= workers * together)
-    return Plan(settings.resolved(device, workers, cores), together)
+        raise InputError(f"--workers {wanted}: each needs {unit}, and the cluster can have at most {max_workers}")
+    workers = min(wanted.most, max_workers)
+    concurrent = min(trials_at_once or 1, max_workers // workers)
+    cores = settings.cores or max(n for n in range(1, MAX_CORES_PER_WORKER + 1) if room(n) >= workers * concurrent)
+    return Plan(settings.resolved(device, workers, cores), concurrent)

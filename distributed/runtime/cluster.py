@@ -1,6 +1,6 @@
 """Connects to the Ray cluster that RAY_ADDRESS names, or else starts a private one.
 
-Ray reads its switches when it is imported, so this module imports it late, and nothing may before.
+Ray reads its environment variables on import, so this module imports it late, and no other may import it earlier.
 """
 
 import logging
@@ -26,16 +26,16 @@ from photo2strokes.distributed.runtime.capacity import NodeGroup
 
 LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"  # `ray up` leaves the cluster's file under HOME on the head
 WORKER_ENVIRONMENT = {
-    # glibc would hand large blocks back after every step, and fault them in again at the next.
+    # Otherwise glibc returns large blocks to the OS after every step, and page-faults them in again at the next.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(20 * 2**30),
     "MALLOC_ARENA_MAX": "1",  # Ray trains in a thread, whose own arena would ignore those two
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # transparent huge pages
-    "OPENCV_FOR_THREADS_NUM": "1",  # or each worker would start a thread for every core of its node
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process less to start; a preempted worker is just a lost one
+    "OPENCV_FOR_THREADS_NUM": "1",  # otherwise each worker would start a thread for every core of its node
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process less to start; preemption counts as a lost worker
 }
-# On a private cluster nothing reads metrics or task events, and a process started ahead lacks the workers' environment.
-IDLE_WORK_OFF = {
+# On a private cluster nothing reads metrics or task events, and prestarted processes lack the workers' environment.
+UNUSED_FEATURES_OFF = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
     "RAY_prestart_worker_first_driver": "0",
@@ -46,11 +46,11 @@ IDLE_WORK_OFF = {
 @dataclass(frozen=True)
 class Cluster:
     nodes: list[NodeGroup]
-    """The most that it can have."""
+    """The nodes at the cluster's maximum size."""
     package: Path
     """The copy of the source that the workers were sent."""
     rendezvous_folder: str | None
-    """Set on a private cluster."""
+    """Where the workers of a private cluster rendezvous. None on any other cluster."""
 
     @property
     def code(self) -> str:
@@ -63,27 +63,27 @@ def address() -> str | None:
 
 
 def private_environment() -> dict[str, str]:
-    """Keeps Ray on loopback, behind a token, and from reporting usage."""
+    """Returns the variables that bind Ray to loopback, require a token and turn off usage reports."""
     return {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this means loopback only on Linux too
-        "RAY_worker_maximum_startup_concurrency": "32",  # or a sweep's helper processes draw a warning
+        "RAY_worker_maximum_startup_concurrency": "32",  # avoids a warning about a sweep's helper processes
         "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
     }
 
 
 def private_home(folder: Path) -> dict[str, str]:
-    """Ray asks the cloud metadata addresses where it runs, unless it finds this file under HOME."""
+    """Makes `folder` a HOME with an empty launcher config, without which Ray queries the cloud metadata addresses."""
     (folder / LAUNCHER_CONFIG).write_text("{}")
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
 
 
 def this_machine(*, with_gpus: bool = True) -> NodeGroup:
-    """What a private cluster has: two cores at least, so that the demo's two workers also run on one."""
+    """Returns a private cluster's resources. It claims at least two cores, so the demo's two workers always fit."""
     return NodeGroup(max(2, int(loky.cpu_count())), import_module("torch").cuda.device_count() if with_gpus else 0)
 
 
@@ -92,7 +92,7 @@ def connect(*, with_gpus: bool = True) -> Iterator[Cluster]:
     _set_switches()
     with tempfile.TemporaryDirectory(prefix="photo2strokes-") as scratch:
         package = source_code.copy_to(Path(scratch))
-        # Never a key or a password: Ray logs these, and shows them in its dashboard.
+        # Put no secrets here: Ray logs these variables, and shows them in its dashboard.
         environment = WORKER_ENVIRONMENT | {retry.VARIABLE: str(retry.timeout())}
         options: dict[str, Any] = {
             "runtime_env": {"py_modules": [str(package)], "env_vars": environment},
@@ -103,7 +103,7 @@ def connect(*, with_gpus: bool = True) -> Iterator[Cluster]:
         try:
             if address():
                 _join(options)
-                yield Cluster(_nodes_at_most(), package, None)
+                yield Cluster(_max_nodes(), package, None)
             else:
                 _start(machine := this_machine(with_gpus=with_gpus), Path(scratch), options)
                 yield Cluster([machine], package, scratch)
@@ -112,7 +112,7 @@ def connect(*, with_gpus: bool = True) -> Iterator[Cluster]:
 
 
 def _shut_down(started: set[psutil.Process]) -> None:
-    """Ray ends what it started itself, and trusts their children to notice. Now and then one lingers instead."""
+    """Shuts Ray down and kills the descendants of its processes, which do not always exit on their own."""
     import ray
 
     descendants = []
@@ -127,9 +127,9 @@ def _shut_down(started: set[psutil.Process]) -> None:
 
 @cache
 def _set_switches() -> None:
-    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # or a call after the shutdown would start Ray with its own defaults
-    os.environ["RAY_OVERRIDE_JOB_RUNTIME_ENV"] = "1"  # or a job that sets one of our variables would be refused
-    os.environ.update({} if address() else private_environment() | IDLE_WORK_OFF)
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # a call after shutdown must not start Ray with its own defaults
+    os.environ["RAY_OVERRIDE_JOB_RUNTIME_ENV"] = "1"  # otherwise Ray rejects a job that sets one of our variables
+    os.environ.update({} if address() else private_environment() | UNUSED_FEATURES_OFF)
 
 
 def _join(options: dict[str, Any]) -> None:
@@ -162,8 +162,8 @@ def _start(machine: NodeGroup, scratch: Path, options: dict[str, Any]) -> None:
         os.environ["HOME"] = real_home
 
 
-def _nodes_at_most() -> list[NodeGroup]:
-    """What the autoscaler of `ray up` may start, or else the present nodes."""
+def _max_nodes() -> list[NodeGroup]:
+    """Returns the nodes that the autoscaler of `ray up` may start, or else the live nodes."""
     import ray
     import yaml
 

@@ -1,4 +1,4 @@
-"""Runs the workers on Ray Train, starts them again when one is lost, and hands on what they say."""
+"""Runs the workers on Ray Train, restarts them when one is lost, and forwards their messages."""
 
 import math
 import tempfile
@@ -17,7 +17,7 @@ from photo2strokes.distributed.runtime.ray_internals import PrivateClusterTraine
 from photo2strokes.distributed.runtime.rendezvous import ManualRendezvousConfig
 from photo2strokes.distributed.runtime.worker import work
 
-TRIES_WITHOUT_PROGRESS = 4
+MAX_FAILURES_WITHOUT_PROGRESS = 4
 MINUTES_TO_GET_NODES = 30
 
 
@@ -26,9 +26,9 @@ class NoWorkersError(OutageError):
 
 
 def fit(assignment: Assignment, on_message: Callable[[Message], None]) -> None:
-    """Returns when the run has reached its end, or has been asked to stop and has saved.
+    """Trains until the run ends, or until it is asked to stop and has saved a checkpoint.
 
-    Ray's own restarts are off, as they would also repeat a divergence or a damaged shard.
+    Ray's own restarts are off, as they would also retry after a divergence or a damaged shard.
     """
     failures, reached = 0, assignment.folder.latest()
     while True:
@@ -41,7 +41,7 @@ def fit(assignment: Assignment, on_message: Callable[[Message], None]) -> None:
             _raise_if_final(error)
             latest = assignment.folder.latest()
             failures, reached = 1 + failures * (latest == reached), latest
-            if failures == TRIES_WITHOUT_PROGRESS or assignment.only_check:
+            if failures == MAX_FAILURES_WITHOUT_PROGRESS or assignment.only_check:
                 raise TrainingError(f"the workers keep failing: {_cause(error)}") from error
             on_message(Lost(_cause(error)))
 
@@ -49,7 +49,7 @@ def fit(assignment: Assignment, on_message: Callable[[Message], None]) -> None:
 def _raise_if_final(error: Exception) -> None:
     if isinstance(error, ray.train.ControllerError):
         raise NoWorkersError(f"Ray did not start the workers: {_cause(error.controller_failure)}") from error
-    # The other workers then fail on a closed connection, which says nothing.
+    # Look for the root cause: after one worker fails, the others only report a closed connection.
     for failure in getattr(error, "worker_failures", {}).values():
         if isinstance(failure, InputError | OutageError | TrainingError) and not isinstance(failure, HelperLostError):
             raise failure from None
@@ -66,23 +66,22 @@ def _cause(error: Exception) -> str:
 def _trainer(assignment: Assignment, scratch: str) -> Trainer:
     settings, on_gpus = assignment.settings, assignment.settings.device == "cuda"
     train: Any = ray.train  # mypy would see Train V1's classes under these names
-    least, most = settings.workers.least, settings.workers.most
+    min_workers, max_workers = settings.workers.least, settings.workers.most
     return (PrivateClusterTrainer if assignment.rendezvous_folder else Trainer)(
         work,
         train_loop_config={"assignment": assignment},
         torch_config=ManualRendezvousConfig(),
         scaling_config=train.ScalingConfig(
-            num_workers=most if least == most else (least, most),
+            num_workers=max_workers if min_workers == max_workers else (min_workers, max_workers),
             use_gpu=on_gpus,
             resources_per_worker={"CPU": settings.cores},
             placement_strategy="SPREAD" if assignment.only_check else "PACK",
         ),
         run_config=train.RunConfig(
             name="train",
-            storage_path=scratch,  # nothing of Ray's has to outlast this call; see run_folder.py
-            failure_config=train.FailureConfig(
-                controller_failure_limit=math.ceil(MINUTES_TO_GET_NODES)
-            ),  # a minute a try
+            storage_path=scratch,  # Ray's files are not needed after this call; see runs/run_folder.py
+            # Each attempt to get nodes times out after a minute.
+            failure_config=train.FailureConfig(controller_failure_limit=math.ceil(MINUTES_TO_GET_NODES)),
             callbacks=[WaitLimit(MINUTES_TO_GET_NODES)],
         ),
     )
@@ -90,12 +89,12 @@ def _trainer(assignment: Assignment, scratch: str) -> Trainer:
 
 @contextmanager
 def _forwarding(assignment: Assignment, on_message: Callable[[Message], None]) -> Iterator[None]:
-    over = threading.Event()
+    finished = threading.Event()
 
     def forward() -> None:
         is_last_round = False
         while not is_last_round:
-            is_last_round = over.is_set()
+            is_last_round = finished.is_set()
             for message in ray.get(assignment.mailbox.collect.remote(assignment.folder.url, 0.25)):
                 on_message(message)
 
@@ -104,5 +103,5 @@ def _forwarding(assignment: Assignment, on_message: Callable[[Message], None]) -
         try:
             yield
         finally:
-            over.set()
+            finished.set()
         forwarding.result()

@@ -1,4 +1,4 @@
-"""The actor between a command and its workers. Only the command talks to MLflow, so that never holds up a step."""
+"""The actor that passes messages between driver and workers. Only the driver logs to MLflow, so no step waits on it."""
 
 import asyncio
 from collections import defaultdict
@@ -10,12 +10,12 @@ from ray.util.placement_group import PlacementGroup
 
 
 def on_this_node() -> dict[str, Any]:
-    """Options for a task or an actor that runs beside the driver, and takes no core from a worker."""
+    """Returns Ray options that pin a task or an actor to the driver's node, and reserve no core."""
     return {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
 
 
-class _Boxes:
-    """One for each run; a sweep has several."""
+class _Mailbox:
+    """Holds a message queue and a stop signal for each run; a sweep has several runs."""
 
     def __init__(self) -> None:
         self.messages: defaultdict[str, asyncio.Queue[object]] = defaultdict(asyncio.Queue)
@@ -41,12 +41,12 @@ class _Boxes:
             stop.set()
 
     async def stopped(self, run: str) -> None:
-        """Returns when the run is to stop."""
+        """Waits until the run is asked to stop."""
         if not self.all_stopped:
             await self.stops[run].wait()
 
     async def arrive(self, run: str, group: PlacementGroup) -> bool:
-        """Whether earlier workers of this command passed their checks."""
+        """Records the run's placement group. Returns whether earlier workers of this command passed their checks."""
         self.groups[run] = group
         return self.checks_passed
 
@@ -57,11 +57,11 @@ class _Boxes:
         return bool(self.groups)
 
     async def free(self, run: str) -> None:
-        """If its controller died, Ray would keep a run's cores reserved, unless it has a dashboard."""
+        """Removes the run's placement group. Without a dashboard, Ray keeps it reserved after a controller dies."""
         if group := self.groups.pop(run, None):
             ray.util.remove_placement_group(group)
 
 
 def open_mailbox() -> Any:
     # Each start of a run's workers leaves one call waiting in `stopped`.
-    return ray.remote(_Boxes).options(max_concurrency=10**6, **on_this_node()).remote()
+    return ray.remote(_Mailbox).options(max_concurrency=10**6, **on_this_node()).remote()

@@ -34,9 +34,9 @@ def check(assignment: Assignment, *, with_mlflow: bool) -> None:
 
 def _code(assignment: Assignment) -> None:
     if source_code.fingerprint() != assignment.code:
-        raise InputError(f"a worker runs other code than the driver: it imported {__file__}")
+        raise InputError(f"a worker's code differs from the driver's: it imported {__file__}")
     if (release := source_code.torch_release()) != assignment.torch_release:
-        raise InputError(f"torch is {release}, and {assignment.torch_release} beside the driver; install one version")
+        raise InputError(f"torch is {release}, but {assignment.torch_release} on the driver; install one version")
 
 
 def _device(device: str) -> None:
@@ -67,7 +67,7 @@ def _storage(assignment: Assignment) -> None:
 
 
 def _mlflow(server: str) -> None:
-    """Any answer will do: only the driver has the credentials and the certificates."""
+    """Checks that the server is reachable. Any response counts, as only the driver has credentials and certificates."""
     try:
         requests.get(f"{server}/health", timeout=20)
     except requests.exceptions.SSLError:

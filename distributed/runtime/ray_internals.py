@@ -11,7 +11,7 @@ CLEANER = "PlacementGroupCleanerCallback"
 
 
 class WaitLimit(ControllerCallback):
-    """Ends a run that has had no workers for too long. Below its minimum, an elastic one would wait for ever."""
+    """Fails a run that has had no workers for too long. An elastic run below its minimum would wait forever."""
 
     def __init__(self, minutes: float) -> None:
         self.minutes, self.waiting_since = minutes, time.time()
@@ -26,7 +26,7 @@ class WaitLimit(ControllerCallback):
 
 class Trainer(TorchTrainer):
     def _register_sigint_handler(self, controller: Any) -> None:
-        """Leaves Ctrl-C to us. Ray's handler would kill the workers before they have saved."""
+        """Does nothing, as signals.py handles Ctrl-C. Ray's handler would kill the workers before they have saved."""
 
 
 class PrivateClusterTrainer(Trainer):

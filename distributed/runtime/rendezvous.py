@@ -1,4 +1,4 @@
-"""How workers find each other.
+"""Sets up the workers' torch.distributed process group, in place of Ray's backend.
 
 Ray's own backend listens on every interface, leaves gloo to guess its interface from the host's name, and would
 fail on a missing GPU before a node has been checked.
@@ -32,10 +32,10 @@ class _NoSetup(Backend):
 
 
 def join_group(backend: str, folder: str | None) -> None:
-    """On a private cluster they meet through a file in `folder`, and open no port for that."""
+    """Joins the process group. A private cluster's workers rendezvous through a file in `folder`, not a TCP port."""
     context, address = ray.train.get_context(), ray.util.get_node_ip_address()
     rank, workers = context.get_world_rank(), context.get_world_size()
-    timeout = timedelta(seconds=1800 + retry.timeout())  # the others wait here while one waits for the storage
+    timeout = timedelta(seconds=1800 + retry.timeout())  # collectives must wait while one rank retries storage
     for interface, addresses in psutil.net_if_addrs().items():
         if address in (each.address for each in addresses):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)

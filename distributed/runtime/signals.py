@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM while workers train: the first asks them to save, and a later one quits at once."""
+"""Handles Ctrl-C and SIGTERM in training: the first asks the workers to save, and a later one quits at once."""
 
 import signal
 import sys
@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-STOPPING = (signal.SIGINT, signal.SIGTERM)
-SECONDS_OF_ECHO = 2  # `timeout` and process managers send one signal to the process and another to its group
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+DEBOUNCE_SECONDS = 2  # `timeout` and process managers send one signal to the process and another to its group
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def saving_on_signal(ask_to_stop: Callable[[], object], is_training: Callable[[]
     first: list[float] = []
 
     def handle(*_: object) -> None:
-        if not is_training() or (first and time.monotonic() - first[0] > SECONDS_OF_ECHO):
+        if not is_training() or (first and time.monotonic() - first[0] > DEBOUNCE_SECONDS):
             raise KeyboardInterrupt
         if not first:
             first.append(time.monotonic())
@@ -26,17 +26,17 @@ def saving_on_signal(ask_to_stop: Callable[[], object], is_training: Callable[[]
         ask_to_stop()
         print("\nSaving a checkpoint. Ctrl-C again quits without it.", file=sys.stderr, flush=True)
 
-    before = [signal.signal(number, handle) for number in STOPPING]
+    before = [signal.signal(number, handle) for number in STOP_SIGNALS]
     try:
         yield
     finally:
-        for number, handler in zip(STOPPING, before, strict=True):
+        for number, handler in zip(STOP_SIGNALS, before, strict=True):
             signal.signal(number, handler)
 
 
 @contextmanager
 def sigterm_blocked() -> Iterator[None]:
-    """Processes started here never get SIGTERM, so one sent to the whole group leaves them time to save."""
+    """Blocks SIGTERM in the processes started inside, so that they can still save when the whole group is sent one."""
     before = signal.getsignal(signal.SIGTERM)
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     try:

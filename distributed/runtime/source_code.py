@@ -1,4 +1,4 @@
-"""The package's own source, which travels to Ray's workers and into registered models."""
+"""The package's own source, which is sent to Ray's workers and bundled with registered models."""
 
 import hashlib
 import shutil
@@ -19,7 +19,7 @@ def _files() -> list[tuple[Path, Path]]:
 
 
 def copy_to(folder: Path) -> Path:
-    """Returns the importable package inside `folder`."""
+    """Copies the source into `folder`, and returns the importable package there."""
     for place, file in _files():
         (folder / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, folder / place)
@@ -27,7 +27,7 @@ def copy_to(folder: Path) -> Path:
 
 
 def fingerprint(package: Path | None = None) -> str:
-    """Of the running code, or of a copy of it."""
+    """Returns a hash of the running source, or of its copy at `package`."""
     digest = hashlib.sha256()
     for place, file in _files():
         digest.update(place.as_posix().encode() + (package.parent / place if package else file).read_bytes())
@@ -35,5 +35,5 @@ def fingerprint(package: Path | None = None) -> str:
 
 
 def torch_release() -> str:
-    """Without its build: a head may have the CPU one."""
+    """Returns torch's version without the build suffix, as a head node may have the CPU build."""
     return version("torch").partition("+")[0]

@@ -1,4 +1,4 @@
-"""What runs on each Ray Train worker: the checks, and the loop from the last whole checkpoint."""
+"""What runs on each Ray Train worker: the node checks, then training from the last complete checkpoint."""
 
 import logging
 from collections.abc import Callable
@@ -20,22 +20,22 @@ from photo2strokes.model.training.report import Report
 
 def work(config: dict[str, Assignment]) -> None:
     assignment = config["assignment"]
-    settings, manifest, line = assignment.settings, assignment.manifest, _DriverObserver(assignment)
+    settings, manifest, observer = assignment.settings, assignment.manifest, _DriverObserver(assignment)
     torch.set_num_threads(settings.cores)
-    logging.getLogger("photo2strokes").addHandler(line)
+    logging.getLogger("photo2strokes").addHandler(observer)
     _check_node(assignment)
     on_gpu = settings.device == "cuda"
     rendezvous.join_group("nccl" if on_gpu else "gloo", assignment.rendezvous_folder)
-    device, is_first = ray.train.torch.get_device() if on_gpu else torch.device("cpu"), dist.get_rank() == 0
-    # Rank 0 chooses the checkpoint, so that all go on from the same one.
-    everyone: list[Any] = [None] * dist.get_world_size()
-    dist.all_gather_object(everyone, (node_check.node_name(), str(device), is_first and assignment.folder.latest()))
-    latest = everyone[0][2]
-    if is_first:
+    device, is_rank_zero = ray.train.torch.get_device() if on_gpu else torch.device("cpu"), dist.get_rank() == 0
+    # Rank 0 chooses the checkpoint, so that all ranks resume from the same one.
+    ranks: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(ranks, (node_check.node_name(), str(device), is_rank_zero and assignment.folder.latest()))
+    latest = ranks[0][2]
+    if is_rank_zero:
         ray.get(assignment.mailbox.pass_checks.remote())
         assignment.folder.discard_unfinished()
-        devices = {node: [each[1] for each in everyone if each[0] == node] for node, _, _ in everyone}
-        line.post(Ready(devices, latest.position.step if latest else 0))
+        devices = {node: [each[1] for each in ranks if each[0] == node] for node, _, _ in ranks}
+        observer.post(Ready(devices, latest.position.step if latest else 0))
     if assignment.only_check:
         return
     use_cache = settings.cache and storage.is_remote(manifest.url)
@@ -43,7 +43,7 @@ def work(config: dict[str, Assignment]) -> None:
         settings,
         manifest,
         device,
-        line,
+        observer,
         init_from=None if latest else assignment.init_folder,
         resume_from=latest.url if latest else None,
         cache=ShardCache(home() / "cache", int(1e9 * settings.cache)) if use_cache else None,
@@ -51,7 +51,7 @@ def work(config: dict[str, Assignment]) -> None:
 
 
 def _check_node(assignment: Assignment) -> None:
-    """Once any workers have passed, a server that does not answer is away, and no longer a mistake."""
+    """Checks this node. Once earlier workers have passed, an unreachable server is an outage and not a wrong URL."""
     group = ray.util.get_current_placement_group()
     passed_before = ray.get(assignment.mailbox.arrive.remote(assignment.folder.url, group))
     if passed_before:
@@ -78,7 +78,7 @@ class _DriverObserver(loop.Observer, logging.Handler):
         self.post(report)
 
     def checkpoint(self, report: Report, save: Callable[[str], None]) -> None:
-        """The driver hears of a score only when its checkpoint is whole."""
+        """Saves the checkpoint and then posts its report, so that the driver never logs an unsaved score."""
         self.assignment.lease.check()
         self.assignment.folder.add([*self.unsaved, report], save)
         self.unsaved.clear()

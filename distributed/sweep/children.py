@@ -1,4 +1,4 @@
-"""Keeps one MLflow child run for each trial in step with what storage has."""
+"""Keeps an MLflow child run for each trial in sync with the trial's records in storage."""
 
 import threading
 
@@ -11,7 +11,7 @@ STATUS = {"finished": "FINISHED", "stopped": "KILLED", "unfinished": "KILLED", "
 
 
 class Children:
-    """Any call may fail while MLflow is away, and is safe to repeat."""
+    """A sweep's child runs. Any call may fail while MLflow is unreachable, so all are idempotent."""
 
     def __init__(self, parent: TrackedRun, assignment: Assignment, trials: Trials) -> None:
         self.parent, self.assignment, self.trials = parent, assignment, trials

@@ -1,4 +1,4 @@
-"""Each trial's score against each of its weights."""
+"""Plots the trials' scores against each searched setting."""
 
 import io
 from collections.abc import Sequence

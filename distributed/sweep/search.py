@@ -1,4 +1,4 @@
-"""What a sweep varies, and how many trials it makes."""
+"""A sweep's search space and number of trials."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,8 +11,8 @@ from photo2strokes.model.training.settings import COUNT, ResolvedSettings, Setti
 WEIGHTS = ("alpha", "lambda", "gamma")
 SEARCHABLE = (*WEIGHTS, "learning_rate")
 DEFAULT_TRIALS, DEFAULT_AT_ONCE = 12, 8
-FEWEST_SPREAD = 6  # trials, before Optuna has enough to go on
-DEFAULT_RANGE_FACTOR = 10  # times below and above a weight's default
+FEWEST_SPREAD = 6  # the minimum number of start-up trials before TPE takes over
+DEFAULT_RANGE_FACTOR = 10  # a default range runs from default / 10 to default × 10
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class Search:
     trials: int
     at_once: int
     ranges: dict[str, tuple[float, float]]
-    """Each is sampled log-uniformly."""
+    """Each searched setting's (low, high), which is sampled log-uniformly."""
     open_weights: tuple[str, ...]
-    """Those that were given neither a range nor a value."""
+    """The loss weights that were given neither a range nor a value, and so get the default range."""
 
     @classmethod
     def split(cls, given: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
-        """The search, and the settings that every trial shares."""
+        """Splits the given values into the search and the settings that every trial shares."""
         ranges = {name: _range(name, given[name]) for name in SEARCHABLE if ":" in str(given.get(name))}
         trials = checked("trials", COUNT, given.get("trials", DEFAULT_TRIALS))
         at_once = checked("at_once", COUNT, given.get("at_once", DEFAULT_AT_ONCE))
@@ -52,14 +52,14 @@ class Search:
         }
 
     def opening(self, settings: ResolvedSettings) -> list[dict[str, float]]:
-        """The first trials: the defaults, and a Latin hypercube.
+        """Returns the start-up trials: the defaults if they are in range, then a Latin hypercube.
 
-        So few random draws would often leave most of a range untried.
+        With so few trials, random sampling would often leave most of a range untried.
         """
         defaults = {name: settings.public()[name] for name in self.ranges}
         first = [defaults] if all(low <= defaults[name] <= high for name, (low, high) in self.ranges.items()) else []
         count, random = min(self.trials - len(first), max(FEWEST_SPREAD, self.trials // 2)), Random(settings.seed)
-        parts = count + count % 2  # so that none has the middle, where the defaults usually lie
+        parts = count + count % 2  # even, so that no point is at the centre, where the defaults usually lie
         columns = [
             [_rounded(low * (high / low) ** ((part + 0.5) / parts)) for part in random.sample(range(parts), count)]
             for low, high in self.ranges.values()

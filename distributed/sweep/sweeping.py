@@ -15,7 +15,7 @@ from photo2strokes.model.training.settings import ResolvedSettings, Settings, fl
 
 COMMAND = "sweep"
 BEST_FILE, PLOT_FILE = "best.yaml", "scores.png"
-NOT_FOR_TRAIN = (*job.HARDWARE, "storage", "cache")  # they belong to a cluster, and the file is for any
+CLUSTER_SETTINGS = (*job.HARDWARE, "storage", "cache")  # left out of best.yaml, so that it suits any cluster
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ def _run(current: job.Job, search: Search) -> Outcome:
     mlflow_store.with_retries(children.update)
     if not (winner := trials.winner()):
         raise UnresumableError(f"none of the {search.trials} trials gave a model. The first: {trials.all()[0].error}")
-    for_train = {name: value for name, value in winner.settings(shared).public().items() if name not in NOT_FOR_TRAIN}
+    for_train = {
+        name: value for name, value in winner.settings(shared).public().items() if name not in CLUSTER_SETTINGS
+    }
     files = {BEST_FILE: settings_file.text(for_train), PLOT_FILE: plot.scores_png(trials.all(), winner, search)}
     for name, content in files.items():
         storage.write(storage.join(assignment.folder.url, name), content)

@@ -1,4 +1,4 @@
-"""A sweep's trials as storage has them. This, and not Tune's own pickled state, is what a sweep resumes from."""
+"""A sweep's trial records in storage. A sweep resumes from these, and not from Tune's pickled state."""
 
 import posixpath
 from dataclasses import asdict, dataclass, replace
@@ -12,7 +12,7 @@ from photo2strokes.model.training.settings import ResolvedSettings, Settings
 FORMAT = Format("trial", 1, "trial.json")
 
 State = Literal["unfinished", "finished", "stopped", "diverged", "failed"]
-"""`stopped` is by ASHA, for lying behind the others."""
+"""`stopped` means stopped early by ASHA, for scoring below the other trials."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Trial:
     weights: dict[str, float]
     state: State = "unfinished"
     score: float | None = None
-    """Of its best checkpoint."""
+    """The score of its best checkpoint."""
     steps: int = 0
     error: str | None = None
 
@@ -58,9 +58,9 @@ class Trials:
         return self._store(replace(self.by_number[number], state=state, score=score, steps=steps, error=error))
 
     def winner(self) -> Trial | None:
-        """A trial that ran to its end comes before any that was stopped: its settings are known to give its score."""
-        sound = [trial for trial in self.all() if trial.state in ("finished", "stopped") and trial.score is not None]
-        return max(sound, key=lambda trial: (trial.state == "finished", trial.score), default=None)
+        """Returns the best trial. Finished trials outrank stopped ones, as only their score is that of a full run."""
+        scored = [trial for trial in self.all() if trial.state in ("finished", "stopped") and trial.score is not None]
+        return max(scored, key=lambda trial: (trial.state == "finished", trial.score), default=None)
 
     def _store(self, trial: Trial) -> Trial:
         FORMAT.write(self.folder(trial.number).url, asdict(trial))

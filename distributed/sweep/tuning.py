@@ -1,4 +1,4 @@
-"""Runs the trials on Ray Tune: Optuna proposes them, and ASHA stops those that lie behind."""
+"""Runs the trials on Ray Tune: Optuna proposes them, and ASHA stops the weak ones early."""
 
 import logging
 import os
@@ -26,26 +26,26 @@ from photo2strokes.distributed.sweep.search import FEWEST_SPREAD, Search
 from photo2strokes.distributed.sweep.trials import State, Trials
 from photo2strokes.model.training.report import Report, format_score
 
-FIRST_RUNG, REDUCTION = 25, 2  # the worse half stops at 25% of a run, and again at 50%
+FIRST_RUNG, REDUCTION_FACTOR = 25, 2  # the worse half stops at 25% of a run, and again at 50%
 
 
 def run(assignment: Assignment, search: Search, trials: Trials, at_once: int) -> None:
-    """Goes on from `trials`, until there are enough of them, a signal comes, or a fault that every trial would meet."""
+    """Runs the remaining trials. It stops early on a signal, or on an error that every trial would hit."""
     os.environ.update(TUNE_DISABLE_SIGINT_HANDLER="1", TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", RAY_AIR_NEW_OUTPUT="0")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     scheduler = _Scheduler(assignment, trials)
-    searcher = _Searcher(assignment, search, trials, scheduler.behind)
+    searcher = _Searcher(assignment, search, trials, scheduler.pruned)
     if not (left := search.trials - len(trials.all()) + len(trials.unfinished())):
         return
     # A trial's own process only waits for its workers. If it held a core, a small cluster would deadlock.
-    beside_the_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
+    on_driver_node = {f"node:{ray.util.get_node_ip_address()}": 0.001}
     with (
         tempfile.TemporaryDirectory() as scratch,
         signals.saving_on_signal(searcher.stop, lambda: bool(scheduler.training)),
     ):
         tune.Tuner(
-            tune.with_resources(partial(_trial, assignment), tune.PlacementGroupFactory([beside_the_driver])),
+            tune.with_resources(partial(_trial, assignment), tune.PlacementGroupFactory([on_driver_node])),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=scheduler,
@@ -60,7 +60,7 @@ def run(assignment: Assignment, search: Search, trials: Trials, at_once: int) ->
 
 
 def _trial(shared: Assignment, config: dict[str, Any]) -> dict[str, Any]:
-    """Runs in a process of its own. Tune hears of each validation, and then of how the trial ended."""
+    """Runs one trial in its own process. Reports each validation to Tune, and returns the trial's error, if any."""
     from photo2strokes.distributed.runtime import launch
 
     def on_message(message: Message) -> None:
@@ -78,7 +78,7 @@ def _trial(shared: Assignment, config: dict[str, Any]) -> dict[str, Any]:
                 launch.fit(own, on_message)
             return {"score": 0.0, "fault": None}
         except launch.NoWorkersError as error:
-            # A cluster that has not grown as far as it may is no fault, while other trials use what there is.
+            # The cluster may not have scaled up fully. Keep waiting while other trials hold its workers.
             if not ray.get(shared.mailbox.anyone_has_workers.remote()):
                 return {"score": 0.0, "fault": OutageError(str(error))}
         except (InputError, OutageError, TrainingError) as error:
@@ -88,26 +88,26 @@ def _trial(shared: Assignment, config: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Scheduler(FIFOScheduler):
-    """ASHA decides, and the trial is then asked to stop. Tune would kill it, and leave its cores reserved."""
+    """Asks a trial to stop when ASHA says so. Tune's own stop would kill it, and leave its cores reserved."""
 
     def __init__(self, assignment: Assignment, trials: Trials) -> None:
         FIFOScheduler.__init__(self)
-        self.mailbox, self.trials, self.behind, self.training = assignment.mailbox, trials, set[int](), set[str]()
-        self.asha = ASHAScheduler("percent", "score", "max", 100, FIRST_RUNG, REDUCTION, stop_last_trials=False)
+        self.mailbox, self.trials, self.pruned, self.training = assignment.mailbox, trials, set[int](), set[str]()
+        self.asha = ASHAScheduler("percent", "score", "max", 100, FIRST_RUNG, REDUCTION_FACTOR, stop_last_trials=False)
         earlier = (
             (report.moment, trial.number, report.done, report.score)
             for trial in trials.all()
             for report in trials.folder(trial.number).reports(with_drawings=False)
             if report.score is not None
         )
-        for _, number, done, score in sorted(earlier):  # in their first order, for the same verdicts
-            self._judge(number, done, score)
+        for _, number, done, score in sorted(earlier):  # replay in the original order, so ASHA decides the same
+            self._ask_asha(number, done, score)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         ours = trial.config["trial"]
         if "progress" in result:
             _say(f"{ours}: step {result['step']}, score {format_score(result['score'])}")
-            self._judge(ours.number, result["progress"], result["score"])
+            self._ask_asha(ours.number, result["progress"], result["score"])
         elif news := result.get("news"):
             _say(f"{ours}: {news}")
             if isinstance(news, Ready):
@@ -119,20 +119,23 @@ class _Scheduler(FIFOScheduler):
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         self.training.discard(trial.trial_id)
 
-    def _judge(self, number: int, done: float, score: float) -> None:
-        nobody: Any = None
+    def _ask_asha(self, number: int, done: float, score: float) -> None:
+        no_controller: Any = None
         trial: Any = SimpleNamespace(trial_id=number)  # Tune's own id for it changes when a sweep is resumed
-        self.asha.on_trial_add(nobody, trial)
-        if self.asha.on_trial_result(nobody, trial, {"percent": 100 * done, "score": score}) == TrialScheduler.STOP:
-            self.behind.add(number)
+        self.asha.on_trial_add(no_controller, trial)
+        if (
+            self.asha.on_trial_result(no_controller, trial, {"percent": 100 * done, "score": score})
+            == TrialScheduler.STOP
+        ):
+            self.pruned.add(number)
             self.mailbox.stop.remote(self.trials.folder(number).url)
 
 
 class _Searcher(OptunaSearch):
-    """Unfinished trials come first, then what is left of the opening, and then those that TPE proposes."""
+    """Suggests unfinished trials first, then the remaining start-up trials, and then TPE's proposals."""
 
-    def __init__(self, assignment: Assignment, search: Search, trials: Trials, behind: set[int]) -> None:
-        self.mailbox, self.lease, self.trials, self.behind = assignment.mailbox, assignment.lease, trials, behind
+    def __init__(self, assignment: Assignment, search: Search, trials: Trials, pruned: set[int]) -> None:
+        self.mailbox, self.lease, self.trials, self.pruned = assignment.mailbox, assignment.lease, trials, pruned
         self.waiting, self.numbers = trials.unfinished(), dict[str, int]()
         self.is_stopping = False
         self.fault: Exception | None = None
@@ -147,7 +150,7 @@ class _Searcher(OptunaSearch):
             sampler=optuna.samplers.TPESampler(n_startup_trials=FEWEST_SPREAD, seed=seed),
         )
         for trial in trials.all():
-            if (value := _value(trial.state, trial.score)) is not None:
+            if (value := _objective_value(trial.state, trial.score)) is not None:
                 self.add_evaluated_point(trial.weights, value)
 
     def stop(self) -> None:
@@ -172,11 +175,11 @@ class _Searcher(OptunaSearch):
         with self._stopping_on_faults():
             self._record(number, (result or {}).get("fault", TrainingError("the process that ran it died")))
         trial = self.trials.by_number[number]
-        value = _value(trial.state, trial.score)
+        value = _objective_value(trial.state, trial.score)
         super().on_trial_complete(trial_id, {"score": value}, error=value is None)
 
     def save(self, checkpoint_path: str) -> None:
-        """`Trials` has it all."""
+        """Saves nothing, as `Trials` already stores all the state."""
 
     def _record(self, number: int, fault: Exception | None) -> None:
         if isinstance(fault, InputError | OutageError):
@@ -187,15 +190,15 @@ class _Searcher(OptunaSearch):
         elif fault:
             state: State = "diverged" if isinstance(fault, UnresumableError) else "failed"
             trial = self.trials.end(number, state, without_secrets(str(fault)))
-        elif number in self.behind:
+        elif number in self.pruned:
             trial = self.trials.end(number, "stopped")
-        else:  # by a signal
+        else:  # interrupted by a signal, so it stays unfinished
             return
         _say(f"{trial} {trial.state}" + (f": {trial.error}" if trial.error else f" at step {trial.steps}."))
 
     @contextmanager
     def _stopping_on_faults(self) -> Iterator[None]:
-        """Every other trial would meet them too. Those that run are saved, and the sweep can be resumed."""
+        """Stops the sweep on an error that every trial would hit. Running trials save, so the sweep can be resumed."""
         try:
             yield
         except (InputError, OutageError) as fault:
@@ -203,8 +206,8 @@ class _Searcher(OptunaSearch):
             self.stop()
 
 
-def _value(state: State, score: float | None) -> float | None:
-    """What Optuna learns: to avoid weights that diverge, and nothing from a machine's failure."""
+def _objective_value(state: State, score: float | None) -> float | None:
+    """Returns the objective value for Optuna: 0 for a diverged trial, and None for one that failed or is unfinished."""
     return {"finished": score, "stopped": score, "diverged": 0.0}.get(state)
 
 

@@ -1,4 +1,4 @@
-"""An evaluation's record in MLflow."""
+"""Logs an evaluation to MLflow."""
 
 import re
 import time
@@ -11,7 +11,7 @@ EXPERIMENT = "photo2strokes-evaluation"
 
 
 def log(results: dict[str, Any], report: str) -> str:
-    """Metrics are named ROW/MEASURE. Returns the run's id."""
+    """Logs the results as a new run, with metrics named ROW/MEASURE, and returns the run's id."""
     parameters = {key: results[key] for key in ("data", "data_hash", "split")}
     parameters |= {f"judge/{name}": judge["id"] for name, judge in results["judges"].items()}
     client, run_id = mlflow_store.new_run(EXPERIMENT, parameters, {})

@@ -1,4 +1,4 @@
-"""Which MLflow store to use. Import MLflow through this module, which first turns its telemetry off."""
+"""Selects the MLflow store. Import MLflow through this module, which first turns its telemetry off."""
 
 import logging
 import os
@@ -25,17 +25,17 @@ T = TypeVar("T")
 
 
 def tracking_uri() -> str:
-    """The user's, or else a SQLite file in our home folder. It may hold a password."""
+    """Returns the user's tracking URI, which may hold a password, or else that of a SQLite file in our home folder."""
     return mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else local_store_uri()
 
 
 def local_store_uri() -> str:
-    """With the escapes that SQLAlchemy expects in a path."""
+    """Returns the local SQLite store's URI, with its path escaped as SQLAlchemy expects."""
     return sqlalchemy.URL.create("sqlite", database=str(local_store())).render_as_string()
 
 
 def server() -> str | None:
-    """Its address without credentials, if the store is a server."""
+    """Returns the tracking server's URL without credentials, or None if the store is not a server."""
     parts = urlsplit(tracking_uri())
     is_server = parts.scheme in ("http", "https")
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}" if is_server else None
@@ -46,7 +46,7 @@ def is_a_file() -> bool:
 
 
 def activate() -> mlflow.MlflowClient:
-    """Makes that store the process's own, as logging a model needs. Only commands do this."""
+    """Sets the process-wide tracking URI, which logging a model needs, and returns a client. Only commands call it."""
     logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # it logs a traceback for errors that it then raises
     if not mlflow.is_tracking_uri_set():
         local_store().parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ def activate() -> mlflow.MlflowClient:
 
 
 def experiment(name: str, run_storage: str | None = None) -> "mlflow.entities.Experiment":
-    """A server has its own place for artifacts; a database would put them in the working directory."""
+    """Gets or creates the experiment. A database gets an artifact location, as its default is the working directory."""
     client, location = activate(), None
     if not (server() or _is_databricks()):
         location = storage.join(run_storage if run_storage and not is_a_file() else str(home()), "artifacts")
@@ -71,7 +71,7 @@ def experiment(name: str, run_storage: str | None = None) -> "mlflow.entities.Ex
 
 
 def check_registry(experiment_id: str) -> None:
-    """Makes sure that the store can log and register a model, which a run asks of it only at its end."""
+    """Checks that the store can log and register a model. A run would otherwise find out only at its end."""
     client = activate()
     with as_input_error("MLflow"):
         try:
@@ -99,7 +99,7 @@ def log_parameters(client: mlflow.MlflowClient, run_id: str, parameters: dict[st
 
 
 def with_retries(attempt: Callable[[], T]) -> T:
-    """Waits for a store that is away. `attempt` must be safe to repeat."""
+    """Calls `attempt`, which must be idempotent, and retries while the store is unreachable."""
 
     def is_transient(error: BaseException) -> bool:
         if is_full_disk(error):
@@ -128,7 +128,7 @@ def as_input_error(subject: str, *faults: type[Exception]) -> Iterator[None]:
 
 @contextmanager
 def ignoring_already_exists() -> Iterator[None]:
-    """Two runs may make the same thing at once."""
+    """Ignores MLflow's "already exists" error, as two runs may create the same resource at once."""
     try:
         yield
     except MlflowException as error:

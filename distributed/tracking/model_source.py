@@ -15,7 +15,7 @@ PYFUNC_DATA = "data/model"
 
 @contextmanager
 def model_folder(model: str) -> Iterator[str]:
-    """Of an MLflow model only the weights and the config are used; its bundled code is never run."""
+    """Yields the folder with the model's weights and config. An MLflow model's bundled code is never run."""
     model = BUILTIN_FOLDER if model == BUILTIN else model
     with tempfile.TemporaryDirectory() as scratch:
         folder = _download(model, scratch) if model.startswith(("models:", "runs:")) else storage.absolute(model)

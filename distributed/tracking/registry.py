@@ -1,4 +1,4 @@
-"""Registers a trained model as an MLflow pyfunc, and decides who is champion."""
+"""Registers a trained model as an MLflow pyfunc, and decides whether it becomes the champion."""
 
 import sys
 import tempfile
@@ -19,8 +19,8 @@ from photo2strokes.model.training.report import format_score
 from photo2strokes.model.training.validation import SCORE_VERSION, Tries, Validator
 
 CHAMPION = "champion"
-LEAST_FIDELITY = 0.9  # of the champion's, for a model that displaces it
-# What drawing needs. The project itself travels inside the model, and is never asked of an index.
+MIN_FIDELITY_RATIO = 0.9  # a new champion needs at least this fraction of the old one's fidelity
+# The packages that drawing needs. photo2strokes itself is bundled with the model, and never installed from an index.
 REQUIREMENTS = (
     *("fsspec", "loky", "mlflow", "numpy", "opencv-python-headless", "pillow", "pillow-heif"),
     *("platformdirs", "psutil", "safetensors", "torch"),
@@ -44,7 +44,7 @@ def publish(run: TrackedRun, folder: RunFolder, name: str, manifest: Manifest, p
 
 
 def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest, package: Path) -> Registered:
-    """A run gets one version, however often this is cut short and called again.
+    """Registers the checkpoint, and makes it champion if it is better. It is idempotent: a run gets one version.
 
     `package` is a copy of the source that trained the model.
     """
@@ -69,7 +69,7 @@ def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest, pa
 
 
 def _demo_objection(run: TrackedRun, name: str, manifest: Manifest) -> str | None:
-    """Keeps a run on the demo set, as after a forgotten --data, from displacing a model of other data."""
+    """Returns an objection if a demo-set run, as after a forgotten --data, would displace a model of other data."""
     is_demo = manifest.url == str(demo_data())
     if is_demo and run.client.get_model_version_by_alias(name, CHAMPION).tags.get("data_hash") != manifest.hash:
         return "this run used the demo set"
@@ -77,14 +77,14 @@ def _demo_objection(run: TrackedRun, name: str, manifest: Manifest) -> str | Non
 
 
 def _why_the_champion_stays(run: TrackedRun, model: Model, name: str, validator: Validator) -> str | None:
-    """None if `model` displaces it. The champion is scored again, on this run's validation split."""
+    """Returns why the champion stays, or None if `model` wins. Both are scored on this run's validation split."""
     try:
         with model_folder(f"models:/{name}@{CHAMPION}") as folder:
             champion = Model.load(folder)
     except InputError as error:
         if is_full_disk(error):
             raise
-        run.client.list_artifacts(run.id)  # fails if it is MLflow that is away, and not the champion that is damaged
+        run.client.list_artifacts(run.id)  # raises if MLflow is unreachable, so an outage is not taken for damage
         return f"it cannot be scored: {error}"
     if model.config.draws != champion.config.draws:
         return None if model.config.draws else "the new model cannot draw photos"
@@ -94,9 +94,9 @@ def _why_the_champion_stays(run: TrackedRun, model: Model, name: str, validator:
 
 
 def objection(validator: Validator, tries: Tries, champion_tries: Tries) -> str | None:
-    """Why a model with these validation drawings does not displace the champion, or None if it does."""
+    """Returns why a model with these validation drawings does not displace the champion, or None if it does."""
     new, old = validator.score(tries), validator.score(champion_tries)
-    if new.fidelity < LEAST_FIDELITY * old.fidelity:
+    if new.fidelity < MIN_FIDELITY_RATIO * old.fidelity:
         fidelities = f"{format_score(old.fidelity)} against {format_score(new.fidelity)}"
         return f"its drawings lie clearly nearer the photos: a fidelity of {fidelities}"
     if new.value - old.value <= (spread := validator.spread_of_gain(tries, champion_tries)):
@@ -123,8 +123,8 @@ def _log_pyfunc(run: TrackedRun, model: Model, package: Path) -> "mlflow.models.
         warnings.filterwarnings("ignore", ".*input example")  # the signature is given; an example would be a photo
         model.save(f"{scratch}/model")
         experiment_id = run.client.get_run(run.id).info.experiment_id
-        for cut_short in run.client.search_logged_models([experiment_id], f"source_run_id = '{run.id}'"):
-            run.client.delete_logged_model(cut_short.model_id)
+        for leftover in run.client.search_logged_models([experiment_id], f"source_run_id = '{run.id}'"):
+            run.client.delete_logged_model(leftover.model_id)
         mlflow.set_experiment(experiment_id=experiment_id)
         info: mlflow.models.model.ModelInfo = mlflow.models.Model.log(
             artifact_path=None,

@@ -30,7 +30,7 @@ class TrackedRun:
         self.unsent: deque[Report] = deque()
         self.sending = threading.Lock()
         self.sent_up_to: dict[str, int] | None = None
-        """Each metric's last step, where that is known. Steps that are done again are not sent again."""
+        """Each metric's last logged step, or None if unknown. Steps repeated after a restart are not logged twice."""
         self.read_up_to = -1
 
     @classmethod
@@ -39,7 +39,7 @@ class TrackedRun:
 
     @classmethod
     def open(cls, run_id: str, command: str) -> tuple[Self, dict[str, str], str]:
-        """A run of `train` or `sweep` that can be resumed, its settings, and its data set's hash."""
+        """Opens a run of `train` or `sweep` to resume it. Returns the run, its settings and its data set's hash."""
         client = mlflow_store.activate()
         with mlflow_store.as_input_error(f"--resume {run_id}"):
             run = client.get_run(run_id)
@@ -51,13 +51,13 @@ class TrackedRun:
         if tags[COMMAND] != command:
             raise InputError(f"--resume {run_id}: use photo2strokes {tags[COMMAND]} --resume {run_id}")
         if run.info.status == "FINISHED":
-            raise InputError(f"--resume {run_id}: that run is finished; train --init MODEL goes on from its model")
+            raise InputError(f"--resume {run_id}: that run is finished; train --init MODEL continues from its model")
         data_hash = values.pop(DATA_HASH)
         moved = {name.removeprefix(NOW_AT): place for name, place in tags.items() if name.startswith(NOW_AT)}
         return cls(client, run_id), values | moved, data_hash
 
     def note_places(self, places: dict[str, str]) -> None:
-        """For the next resume, as a parameter cannot change."""
+        """Records the current data and storage URLs for the next resume. They are tags, as parameters are immutable."""
         for name, place in places.items():
             mlflow_store.with_retries(partial(self.client.set_tag, self.id, NOW_AT + name, place))
 
@@ -65,7 +65,7 @@ class TrackedRun:
         self.unsent.append(report)
 
     def catch_up(self, folder: RunFolder) -> None:
-        """Logs what has been saved there since the last call."""
+        """Queues the reports that were saved in `folder` since the last call."""
         for report in folder.reports(after=self.read_up_to):
             self.log(report)
             self.read_up_to = report.step
@@ -118,21 +118,21 @@ class TrackedRun:
 
 @contextmanager
 def sending_periodically(send: Callable[[], None]) -> Iterator[None]:
-    """Calls `send` every few seconds, and says so when MLflow goes away or comes back."""
-    is_away = False
+    """Calls `send` every few seconds, and warns when MLflow becomes unreachable or recovers."""
+    is_unreachable = False
 
     def attempt() -> None:
-        nonlocal is_away
+        nonlocal is_unreachable
         try:
             send()
-        except Exception as error:  # its databases and artifact stores each raise their own
-            if not is_away:
+        except Exception as error:  # each database and artifact store has its own exception types
+            if not is_unreachable:
                 logging.getLogger(__name__).warning(without_secrets(f"MLflow is away; training goes on. {error}"))
-            is_away = True
+            is_unreachable = True
         else:
-            if is_away:
+            if is_unreachable:
                 logging.getLogger(__name__).warning("MLflow is back.")
-            is_away = False
+            is_unreachable = False
 
     with threads.every(SECONDS_BETWEEN_SENDS, attempt):
         yield

@@ -1,4 +1,4 @@
-"""The generated data set that `demo` uses, and `train` when it is given none."""
+"""The synthetic data set that `demo` uses, as do `train` and `sweep` when they are given none."""
 
 import sys
 import tempfile
@@ -17,7 +17,7 @@ def packed() -> str:
     from photo2strokes.data_shards.synthetic import furniture
 
     folder = demo_data()
-    print(f"Using made-up photos and sketches, in {folder}", file=sys.stderr, flush=True)
+    print(f"Using synthetic photos and sketches, in {folder}", file=sys.stderr, flush=True)
     if not (folder / FORMAT.file).exists():
         with tempfile.TemporaryDirectory() as scratch:
             photos, sketches = furniture.generate(scratch, PHOTOS, SKETCHES)

@@ -1,4 +1,4 @@
-"""Where a command's drawings and pictures go, under names that replace no input and nothing of anyone else's."""
+"""Names and writes a command's drawings and pictures, without overwriting an input or anyone else's file."""
 
 import argparse
 import posixpath
@@ -24,7 +24,7 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite",
         action="store_true",
-        help="also replace files that photo2strokes did not write, that were edited, or that another input gave",
+        help="also replace files that photo2strokes did not write, that were edited, or that came from another input",
     )
 
 
@@ -43,26 +43,25 @@ class Destination:
     NOUN, FOR_MANY = "picture", "a folder"
 
     def __init__(self, options: argparse.Namespace, suffix: str, inputs: InputFiles, stems: Iterable[str]) -> None:
-        """`stems` are those that are known in advance, which keep their own names."""
+        """`stems` are the output names known in advance. They are reserved, so no numbered duplicate takes one."""
         from photo2strokes.data_shards.formats.writers.drawing_format import COLLECTIONS
 
         self.out, self.is_folder, self.overwrite = options.out, is_folder(options.out), options.overwrite
         self.suffix, self.inputs, self.names = suffix, inputs, DistinctNames(stems)
         self.holds_one = not self.is_folder and suffix not in COLLECTIONS
         self.written, self.skipped = 0, list[InputError](inputs.unreadable)
-        self._input_urls = {_as_some_disks_see(absolute(url)): url for url in inputs.urls}
+        self._input_urls = {_folded(absolute(url)): url for url in inputs.urls}
         if not self.is_folder:
             self._check(self.output("", None))
 
     def output(self, stem: str, source: str | None) -> Output:
-        """The file for the next input."""
-
+        """Returns the output file for the next input."""
         if not self.is_folder:
             return Output(self.out, source if self.holds_one else None, True, self.overwrite)
         return Output(storage.join(self.out, self.names.take(stem) + self.suffix), source, False, self.overwrite)
 
     def claim(self, output: Output) -> bool:
-        """Whether it may be written. In a folder, a file that is in the way costs only its own input."""
+        """Returns whether the output may be written. In a folder, a conflicting file skips only its own input."""
         with self._skipping_existing_files():
             if self.is_folder:  # a single file was checked at the start
                 self._check(output)
@@ -89,8 +88,7 @@ class Destination:
             raise InputError(f"{self.skipped[0]}{others}")
 
     def _check(self, output: Output) -> None:
-
-        if url := self._input_urls.get(_as_some_disks_see(absolute(output.url))):
+        if url := self._input_urls.get(_folded(absolute(output.url))):
             raise ExistingFileError(f"{url} is one of the inputs, and would be overwritten")
         output.check()
 
@@ -105,7 +103,7 @@ class Destination:
 
 
 class Pictures(Destination):
-    """One PNG for each input."""
+    """A destination with one PNG per input."""
 
     def __init__(self, options: argparse.Namespace, inputs: InputFiles, stems: Iterable[str]) -> None:
         if not (is_folder(options.out) or options.out.lower().endswith(".png")):
@@ -114,7 +112,7 @@ class Pictures(Destination):
 
 
 class Drawings(Destination):
-    """What `add_arguments` asked for."""
+    """A destination for drawings, in the format that the flags of `add_arguments` select."""
 
     NOUN, FOR_MANY = "drawing", "a folder, an .ndjson or an .npz file"
 
@@ -128,7 +126,7 @@ class Drawings(Destination):
         super().__init__(options, self.format.suffix, inputs, stems)
 
     def write(self, drawings: Iterable[tuple[Output, str, "Sketch"]]) -> None:
-        """Writes each as it comes: to its output, or under its key to the one collection."""
+        """Streams each drawing to its own output, or under its key into a single .ndjson or .npz file."""
 
         def rows() -> Iterator[tuple[str, "Strokes"]]:
             for _, key, sketch in drawings:
@@ -150,14 +148,14 @@ class Drawings(Destination):
 
 
 class DistinctNames:
-    """Gives a repeated stem a number, and never one that makes it another of `stems`."""
+    """Makes repeated stems unique by appending a number, skipping the names that are in `stems`."""
 
     def __init__(self, stems: Iterable[str]) -> None:
-        self.reserved, self.last_numbers = set(map(_as_some_disks_see, stems)), dict[str, int]()
+        self.reserved, self.last_numbers = set(map(_folded, stems)), dict[str, int]()
 
     def take(self, stem: str) -> str:
-        name, seen = stem, _as_some_disks_see(stem)
-        while (key := _as_some_disks_see(name)) in self.last_numbers or (name != stem and key in self.reserved):
+        name, seen = stem, _folded(stem)
+        while (key := _folded(name)) in self.last_numbers or (name != stem and key in self.reserved):
             self.last_numbers[seen] += 1
             name = f"{stem}-{self.last_numbers[seen]}"
         self.last_numbers[key] = 1
@@ -165,16 +163,14 @@ class DistinctNames:
 
 
 def file_stem(item: "NamedSketch") -> str:
-    """A name from inside a file is no path."""
+    """Returns a sketch's output stem. A name read from inside a file is sanitised, so it cannot act as a path."""
     return item.name if item.is_file else re.sub(r"[^\w-]", "_", item.name)[:60] or "_"
 
 
 def is_folder(out: str) -> bool:
-
     return out.endswith("/") or storage.is_folder(out) or not posixpath.splitext(out)[1]
 
 
-def _as_some_disks_see(name: str) -> str:
-    """They tell apart neither case nor the two ways of writing an accent."""
-
+def _folded(name: str) -> str:
+    """Folds case and Unicode normalisation, as some file systems ignore both."""
     return composed(name).casefold()

@@ -1,4 +1,4 @@
-"""What a command hands back to be printed."""
+"""The result that a command returns for printing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from typing import Any
 class Result:
     text: str
     facts: dict[str, Any]
-    """The same, for `--json`."""
+    """The result as `--json` prints it."""
     skipped: Sequence[str] = ()
     """Inputs that could not be used, each with its cause."""
     passed_over: Sequence[str] = ()
-    """Files in an input folder that are no inputs, each with the reason."""
+    """Files in an input folder that are not inputs, each with the reason."""

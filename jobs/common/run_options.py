@@ -16,20 +16,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for setting in fields(Settings):
         default = "" if setting.default is None else f" (default: {setting.default})"
         parser.add_argument(flag(setting.name), help=setting.metadata["help"] + default)
-    parser.add_argument("--config", metavar="YAML", help="any of the settings above; flags win over it")
+    parser.add_argument("--config", metavar="YAML", help="any of the settings above; flags override it")
     instead = parser.add_mutually_exclusive_group()
-    instead.add_argument("--resume", metavar="RUN", help="go on with an unfinished run, by its id")
+    instead.add_argument("--resume", metavar="RUN", help="resume an unfinished run, by its id")
     instead.add_argument("--check", action="store_true", help="only check the nodes, the data, the storage and MLflow")
 
 
 def given(
     options: argparse.Namespace, parse: Callable[[dict[str, Any]], object] = Settings.parse, own: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """The values of the file and the flags, as text. `parse` checks the file, so that an error can name it."""
+    """Merges --config and the flags, which override it. `parse` checks the file alone, so an error can name it."""
     names = [*(public_name(setting.name) for setting in fields(Settings)), *own]
     flags = {name: value for name in names if (value := getattr(options, name)) is not None}
     from_file = _read_config(options.config, parse) if options.config else {}
-    if flags.keys() & {"steps", "minutes"}:  # either replaces the file's length of the run
+    if flags.keys() & {"steps", "minutes"}:  # either flag overrides both keys in the file
         from_file = {name: value for name, value in from_file.items() if name not in ("steps", "minutes")}
     return from_file | flags
 

@@ -1,4 +1,4 @@
-"""The sketches that `convert` and `imagine` are given."""
+"""Finds and reads the input sketches of `convert` and `imagine`."""
 
 import argparse
 import posixpath
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def find(options: argparse.Namespace) -> tuple[InputFiles, list[tuple[str, str]], list[str]]:
-    """The inputs, each sketch file's name and URL, and the files' stems."""
+    """Returns the inputs, each sketch file's name and URL, and the files' stems."""
     from photo2strokes.data_shards.formats.readers import sketch_files
 
     files = sketch_files.find_sketches(inputs := InputFiles(options.out), options.sketches)
