@@ -14,7 +14,7 @@ from photo2strokes.data_shards.manifest import Shard
 
 @dataclass(frozen=True)
 class ShardCache:
-    """A copy is named by its hash. One that is damaged, or a disk that fails, only costs a download."""
+    """An LRU cache of shards, named by their hashes. A corrupt copy or a disk error only costs a download."""
 
     folder: Path
     max_bytes: int
@@ -43,8 +43,8 @@ class ShardCache:
     def _mark_as_used(self, shard: Shard) -> None:
         os.utime(self._file(shard), ns=(time.time_ns(),) * 2)  # finer than the file system's own clock
 
-    def _shrink_to(self, room: int) -> None:
+    def _shrink_to(self, bytes_left: int) -> None:
         for file in sorted(self.folder.glob("*.tar"), key=lambda file: file.stat().st_mtime_ns, reverse=True):
-            room -= file.stat().st_size
-            if room < 0:
+            bytes_left -= file.stat().st_size
+            if bytes_left < 0:
                 file.unlink()

@@ -14,7 +14,7 @@ SPLITS = ("train", "validation", "test")
 Kind = Literal["photos", "sketches", "links"]
 KINDS: tuple[Kind, ...] = ("photos", "sketches", "links")
 Need = Literal["photos", "edges", "pairs", "synthetic_photos"]
-"""What a training term may need beside sketches. Mocks are painted from those, so every set has them."""
+"""What a loss term may need besides sketches. Synthetic photos are painted from sketches, so every set has them."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Manifest:
 
     @property
     def hash(self) -> str:
-        """The same for the same content, wherever the set is stored."""
+        """Returns a hash of the set's content, which does not depend on where the set is stored."""
         return hashlib.sha256(json.dumps(self._content(), sort_keys=True).encode()).hexdigest()
 
     def _content(self) -> dict[str, Any]:

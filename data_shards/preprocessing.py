@@ -14,9 +14,9 @@ class Preprocessing:
     max_points: int = 128
     """N_max: sketches and edges are simplified to at most this many points."""
     margin: float = 0.07
-    """Share of the square left empty on each side of an object or a sketch."""
+    """Fraction of the square left empty on each side of an object or a sketch."""
     tolerance: float = 0.008
-    """How far simplifying may move a line, as a share of the square, where the points then fit."""
+    """How far simplification may move a line, as a fraction of the square. It grows if `max_points` is exceeded."""
 
     def __post_init__(self) -> None:
         for name, (low, high) in LIMITS.items():

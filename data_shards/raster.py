@@ -1,4 +1,4 @@
-"""Pixels: strokes rendered as images, and sheets of pictures to look at."""
+"""Raster helpers: renders strokes, resizes images, lays them out in grids, and encodes PNG."""
 
 from collections.abc import Sequence
 
@@ -13,13 +13,13 @@ _SUBPIXEL_BITS = 4
 
 
 def ink(strokes: Sequence[NDArray[np.float32]], side: int, pen_width: float = 0.012) -> Pixels:
-    """Strokes in the unit square, with ink as 255 and paper as 0."""
-    fine = 2 * side
-    canvas = np.zeros((fine, fine), np.uint8)
+    """Renders strokes in the unit square as a grey image, with ink as 255 and paper as 0."""
+    supersampled = 2 * side
+    canvas = np.zeros((supersampled, supersampled), np.uint8)
     # Repeating the last point makes a dot visible. Clipping keeps wild points within int32.
-    lines = [np.concatenate([stroke, stroke[-1:]]).clip(-100, 100) * fine - 0.5 for stroke in strokes]
+    lines = [np.concatenate([stroke, stroke[-1:]]).clip(-100, 100) * supersampled - 0.5 for stroke in strokes]
     fixed_point = [np.round(line * 2**_SUBPIXEL_BITS).astype(np.int32) for line in lines]
-    cv2.polylines(canvas, fixed_point, False, 255, max(1, round(pen_width * fine)), cv2.LINE_AA, _SUBPIXEL_BITS)
+    cv2.polylines(canvas, fixed_point, False, 255, max(1, round(pen_width * supersampled)), cv2.LINE_AA, _SUBPIXEL_BITS)
     return resize(canvas, side)
 
 
@@ -28,7 +28,7 @@ def stroke_length(stroke: NDArray[np.floating]) -> float:
 
 
 def distance_to(mask: NDArray[np.bool_]) -> NDArray[np.float32]:
-    """From each pixel to the nearest one that is set."""
+    """Returns the distance from each pixel to the nearest set pixel."""
     return np.asarray(cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, 3), np.float32)
 
 
@@ -42,7 +42,7 @@ def resize(pixels: Pixels, side: int) -> Pixels:
 
 
 def sheet(rows: Sequence[Sequence[Pixels]], side: int) -> Pixels:
-    """RGB pictures in a grid with thin grey rules."""
+    """Lays out RGB images in a grid with thin grey lines between them."""
     pitch = side + 1
     canvas = np.full((len(rows) * pitch + 1, max(map(len, rows)) * pitch + 1, 3), 220, np.uint8)
     for y, row in enumerate(rows):
@@ -56,5 +56,5 @@ def encode_png(pixels: Pixels) -> bytes:
 
 
 def decode_png(content: bytes) -> Pixels:
-    """Only for PNGs that `encode_png` wrote; people's files go through `photo.read_photo`."""
+    """Decodes a PNG that `encode_png` wrote. Users' files go through `photos.photo.read_photo` instead."""
     return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB), np.uint8)

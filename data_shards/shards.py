@@ -19,7 +19,7 @@ from photo2strokes.data_shards.raster import Pixels, decode_png, encode_png, res
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 
 Record = dict[str, Any]
-"""`__key__`, and the bytes of each member by its extension."""
+"""A WebDataset sample: `__key__`, and the bytes of each tar member by its extension."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def photo_record(name: str, pixels: Pixels, edges: Sketch) -> Record:
 
 
 def sketch_record(sketch: Sketch) -> Record:
-    """It has no name, as a name may tell which photo was drawn."""
+    """Returns a sketch's record. The name is left out, since it could reveal which photo was drawn."""
     return {"__key__": _key(sketch.rows()), "strokes.npy": _npy(sketch)}
 
 
@@ -73,14 +73,14 @@ def _npy(sketch: Sketch) -> bytes:
 
 
 def write_shard(folder: str, split: str, kind: Kind, index: int, records: Sequence[Record]) -> Shard:
-    """The name holds the hash, so a new shard never replaces one that an existing manifest lists."""
+    """Writes records as a tar shard. Its name includes its hash, so it never replaces one that a manifest lists."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:  # webdataset's writer would import torch
         for record in records:
             for extension in sorted(record.keys() - {"__key__"}):
                 member = tarfile.TarInfo(f"{record['__key__']}.{extension}")
                 member.size = len(record[extension])
-                member.mode, member.uname, member.gname = 0o444, "bigdata", "bigdata"  # as that writer has them
+                member.mode, member.uname, member.gname = 0o444, "bigdata", "bigdata"  # the same as webdataset's
                 tar.addfile(member, io.BytesIO(record[extension]))
     content = buffer.getvalue()
     digest = hashlib.sha256(content).hexdigest()
@@ -90,7 +90,7 @@ def write_shard(folder: str, split: str, kind: Kind, index: int, records: Sequen
 
 
 def check_sizes(manifest: Manifest) -> None:
-    """Finds a missing or cut shard without fetching any."""
+    """Raises InputError if a shard is missing or has the wrong size, without downloading any."""
 
     def check(shard: Shard) -> None:
         url = storage.join(manifest.url, shard.file)
@@ -101,7 +101,7 @@ def check_sizes(manifest: Manifest) -> None:
 
 
 def read_shard(manifest: Manifest, shard: Shard, cache: ShardCache | None = None) -> list[Record]:
-    """Fetched whole and checked first: a tar that was cut between two members reads as a shorter one."""
+    """Returns a shard's records after checking its hash: a tar truncated between members would read without error."""
     from webdataset.tariterators import group_by_keys, tar_file_expander
 
     url = storage.join(manifest.url, shard.file)
@@ -138,11 +138,11 @@ def read_sketches(manifest: Manifest, split: str) -> Iterator[Sketch]:
 
 
 def read_pairs(manifest: Manifest, split: str, side: int, max_photos: int | None = None) -> Pairs:
-    """Only for the judges and the rivals that need pairs. It holds all that it reads in memory."""
+    """Loads a split's photo-sketch pairs into memory. Only evaluation and the supervised baselines use pairs."""
     photos = {photo.key: resize(photo.pixels, side) for photo in islice(read_photos(manifest, split), max_photos)}
-    places = {key: place for place, key in enumerate(photos)}
+    indices = {key: index for index, key in enumerate(photos)}
     links = ((record["__key__"], record["photo.txt"].decode()) for record in read_records(manifest, split, "links"))
-    owners = {sketch: places[photo] for sketch, photo in links if photo in places}
+    owners = {sketch: indices[photo] for sketch, photo in links if photo in indices}
     linked = [record for record in read_records(manifest, split, "sketches") if record["__key__"] in owners]
     sketches = [Sketch.from_rows(unpack_rows(record["strokes.npy"])) for record in linked]
     return Pairs(list(photos.values()), sketches, np.array([owners[r["__key__"]] for r in linked], int))

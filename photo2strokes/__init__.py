@@ -17,11 +17,11 @@ _root = Path(__file__).resolve().parent.parent
 if (_root / "data_shards" / "manifest.py").exists():
     __path__.append(str(_root))
 
-_HOMES = {"InputError": "common.errors", "Sketch": "data_shards.sketches.sketch", "Sketcher": "sketcher"}
+_MODULES = {"InputError": "common.errors", "Sketch": "data_shards.sketches.sketch", "Sketcher": "sketcher"}
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that `--help` does not wait for torch."""
-    if name not in _HOMES:
+    """Imports a public name on first use, so that `--help` does not wait for torch."""
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

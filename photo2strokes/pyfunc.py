@@ -17,9 +17,9 @@ class SketcherModel:
         self.sketcher = sketcher
 
     def predict(self, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """For each file's bytes in `image`, and perhaps in `mask`: an `svg`, and `strokes` as JSON lists of points.
+        """Returns an `svg` and `strokes` (JSON point lists) for each row's `image` bytes and optional `mask` bytes.
 
-        Of several rows, one that cannot be read gets its cause in `error` instead. Alone, it fails the call.
+        An unreadable row gets the cause in its `error` column instead. If it is the only row, the call fails.
         """
         photos = [_content(cell) or b"" for cell in model_input["image"]]
         masks = list(map(_content, model_input["mask"])) if "mask" in model_input else None
@@ -39,13 +39,13 @@ def _row(drawn: Sketch | InputError) -> tuple[str | None, ...]:
 
 
 def _content(cell: object) -> bytes | None:
-    """Never a path or a URL, which would let a client read the server's files."""
+    """Returns a cell's bytes, or None. Paths and URLs are not accepted: a client could read the server's files."""
     return bytes(cell) if isinstance(cell, bytes | bytearray) and cell else None
 
 
 def _load_pyfunc(data_path: str) -> SketcherModel:
     model = SketcherModel(Sketcher.load(data_path))
-    if "mlflow.pyfunc.scoring_server.app" in sys.modules:  # that module is loading us, to serve us
+    if "mlflow.pyfunc.scoring_server.app" in sys.modules:  # we are being loaded by MLflow's scoring server
         from photo2strokes.serving import guard_the_server
 
         guard_the_server()

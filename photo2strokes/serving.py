@@ -1,7 +1,7 @@
 """Checks the requests to `mlflow models serve` before MLflow reads them.
 
 MLflow's server reads a body of any size, drops unknown parameters before a model sees them, and does not decode base64
-in its `instances` and `inputs` forms. So this ASGI middleware refuses what is wrong, and hands on `dataframe_records`.
+in its `instances` and `inputs` forms. So this ASGI middleware rejects bad requests and forwards `dataframe_records`.
 """
 
 import base64
@@ -29,17 +29,19 @@ class TooLargeError(ValueError):
 
 def guard_the_server() -> None:
     """Adds the middleware to the app that MLflow builds once the model is loaded. MLflow has no hook for that."""
-    plain = fastapi.FastAPI
+    original = fastapi.FastAPI
 
     def guarded(*args: Any, **kwargs: Any) -> fastapi.FastAPI:
-        vars(fastapi)["FastAPI"] = plain
-        (app := plain(*args, **kwargs)).add_middleware(CheckedRequests)
+        vars(fastapi)["FastAPI"] = original
+        (app := original(*args, **kwargs)).add_middleware(CheckedRequests)
         return app
 
     vars(fastapi)["FastAPI"] = guarded
 
 
 class CheckedRequests:
+    """ASGI middleware that limits the size of POST bodies, and validates and normalises JSON ones."""
+
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 
@@ -76,7 +78,7 @@ async def _bounded_body(request: Request) -> bytes:
 
 
 def as_records(request: object) -> dict[str, Any]:
-    """A request in any of MLflow's four forms as `dataframe_records`, in which each row has both columns."""
+    """Converts a request in any of MLflow's four forms to `dataframe_records`, with both columns in every row."""
     if not isinstance(request, dict) or len(forms := request.keys() & set(FORMS)) != 1:
         raise ValueError(f"expected a JSON object with one of {', '.join(FORMS)}")
     _check_names("field", request, (*FORMS, "params"))
@@ -88,7 +90,7 @@ def as_records(request: object) -> dict[str, Any]:
         raise ValueError("it has no rows")
     if len(rows) > MAX_ROWS:
         raise TooLargeError(f"it has over {MAX_ROWS:,} rows")
-    names = {str(name)[:100] for row in rows for name in row}  # others may come along, but not a misspelt one
+    names = {str(name)[:100] for row in rows for name in row}  # extra columns are allowed, misspelt ones are not
     misspelt = [name for name in names if difflib.get_close_matches(name.lower(), (*COLUMNS, *PARAMETERS), cutoff=0.75)]
     _check_names("column", misspelt if "image" in names else names, COLUMNS)
     return {
@@ -114,9 +116,9 @@ def _rows(form: str, content: Any) -> list[dict[str, Any]]:
 
 
 def _base64(cell: object) -> str:
-    """A cell in plain base64. It may come as TensorFlow Serving's {"b64": …}, a data URL, or without padding.
+    """Returns a cell as plain base64. Also accepts TensorFlow Serving's {"b64": …}, a data URL, or missing padding.
 
-    What is none of these becomes bytes that are no image, and so fails its own row only.
+    Anything else is replaced by bytes that are not an image, so that only its own row fails.
     """
     cell = cell.get("b64", cell) if isinstance(cell, dict) else cell
     if not isinstance(cell, str):

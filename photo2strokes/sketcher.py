@@ -1,4 +1,4 @@
-"""The Python interface."""
+"""The Python API: `Sketcher` loads a model and draws photos with it."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -21,7 +21,7 @@ from photo2strokes.model.drawing import Model
 from photo2strokes.model.masks import AUTO_MASK
 from photo2strokes.model.masks.finder import MaskFinder
 
-PHOTOS_PER_PROCESS = 20  # fewer are drawn before it has started
+PHOTOS_PER_PROCESS = 20  # with fewer, the drawing is done before a subprocess has started
 
 _mask_finder = cache(MaskFinder)
 
@@ -32,7 +32,7 @@ class Sketcher:
 
     @classmethod
     def load(cls, model: str | Path = BUILTIN, *, device: str | None = None) -> Self:
-        """From a `models:/` or `runs:/` URI or a folder, or the model that ships with the package.
+        """Loads a model from a `models:/` or `runs:/` URI or a folder; by default, the one shipped with the package.
 
         It draws on a GPU if there is one that works, unless `device` is "cpu".
         """
@@ -44,7 +44,7 @@ class Sketcher:
         return cls(loaded.only_for_drawing(device))
 
     def read(self, photo: PhotoSource | Photo, mask: PhotoSource | None = None) -> Photo:
-        """Takes a path or URL, a file's bytes, a Pillow image or an RGB array. A mask may also be "auto"."""
+        """Reads and preprocesses a photo: a path, URL, file bytes, Pillow image or RGB array. `mask` may be "auto"."""
         if isinstance(photo, Photo):
             return photo
         return read_photo(photo, self.model.config.preprocessing, _mask_finder()(photo) if _is_auto(mask) else mask)
@@ -59,7 +59,7 @@ class Sketcher:
         tries: int | None = None,
         temperature: float | None = None,
     ) -> Sketch:
-        """The strokes are in the photo's own pixels, so they overlay it. None stands for the model's default."""
+        """Draws a photo as strokes in its own pixel coordinates. An option left as None takes the model's default."""
         style = self.model.nets.DEFAULT_STYLE.but(detail=detail, tries=tries, temperature=temperature)
         photo = self.read(photo, mask)
         with one_thread():
@@ -73,23 +73,23 @@ class Sketcher:
         masks: Sequence[PhotoSource | None] | None = None,
         **how: Any,
     ) -> Iterator[Sketch | InputError]:
-        """What `draw` gives for each, in order, on all cores. A photo that cannot be read gives its error.
+        """Draws the photos on all cores and yields the sketches in order. An unreadable photo yields its InputError.
 
-        `mask` is for those that have none in `masks`.
+        `mask` applies to every photo that has no mask in `masks`.
         """
         if isinstance(masks, str) or (masks and len(masks) != len(photos)):
             raise InputError(f"masks must list one for each of the {len(photos)} photos; mask names one for all")
         masks = [mask if own is None else own for own in masks or [None] * len(photos)]
         if any(map(_is_auto, masks)):
-            _mask_finder()  # a failed download is no fault of a photo's
+            _mask_finder()  # load it now, so that a failed download is not reported as a bad photo
         cores = usable_cores()
         processes = min(cores, len(photos) // PHOTOS_PER_PROCESS) if self.model.nets.device.type == "cpu" else 1
         read = in_threads(self._try_to_read, zip(photos, masks, strict=True), cores)
-        # Never as a batch: rounding would then depend on the other photos, and could tip a choice.
+        # Never batched: rounding would then depend on the other photos, and could change the drawing.
         return in_processes(partial(self._draw_if_read, how), read, processes)
 
     def imagine(self, sketch: Sketch) -> Image.Image:
-        """The photo that the model sees in a sketch."""
+        """Returns the photo that the model generates from a sketch."""
         return Image.fromarray(next(self.model.imagine([sketch])))
 
     def _try_to_read(self, photo_and_mask: tuple[PhotoSource, PhotoSource | None]) -> Photo | InputError:
@@ -98,8 +98,8 @@ class Sketcher:
         except InputError as error:
             return error
 
-    def _draw_if_read(self, how: dict[str, Any], photo: Photo | InputError) -> Sketch | InputError:
-        return photo if isinstance(photo, InputError) else self.draw(photo, **how)
+    def _draw_if_read(self, options: dict[str, Any], photo: Photo | InputError) -> Sketch | InputError:
+        return photo if isinstance(photo, InputError) else self.draw(photo, **options)
 
 
 def _is_auto(mask: PhotoSource | None) -> bool:

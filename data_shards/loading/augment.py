@@ -1,4 +1,4 @@
-"""Random changes to training samples. Each draws only from the generator that it is given."""
+"""Data augmentation. Each function takes its randomness only from the generator that it is given."""
 
 import cv2
 import numpy as np
@@ -10,11 +10,11 @@ from photo2strokes.data_shards.sketches.stroke5 import Lengths
 STRETCH = 0.15
 POINT_DROPOUT = 0.1
 SHEAR = 0.05
-MIRRORED = 0.3  # under a half, as people draw from left to right
+MIRROR_CHANCE = 0.3  # probability; under a half, as people draw from left to right
 
 
 def random_stretch(count: int, random: np.random.Generator) -> Floats:
-    """A factor for x and one for y, for each sample."""
+    """Returns random x and y scale factors for each sample."""
     return random.uniform(1 - STRETCH, 1 + STRETCH, (count, 2)).astype(np.float32)
 
 
@@ -25,7 +25,7 @@ def stretch_rows(rows: Floats, factors: Floats) -> Floats:
 
 
 def stretch_photos(photos: list[Pixels], factors: Floats) -> Pixels:
-    """The same change as `stretch_rows`, so that a photo still lies under its edges."""
+    """Applies the same scaling as `stretch_rows` to photos, so that they stay aligned with their edges."""
     side = len(photos[0])
     middle = (side - 1) / 2
     stretched = np.empty((len(photos), side, side, 3), np.uint8)
@@ -36,7 +36,7 @@ def stretch_photos(photos: list[Pixels], factors: Floats) -> Pixels:
 
 
 def drop_points(rows: Floats, lengths: Lengths, random: np.random.Generator) -> tuple[Floats, Lengths]:
-    """Leaves out some points inside strokes, never the first or last of one."""
+    """Drops random points inside strokes, never a stroke's first or last."""
     lifted = rows[..., 2] > 0
     ends = lifted | np.pad(lifted[:, :-1], ((0, 0), (1, 0)), constant_values=True)
     kept = (ends | (random.random(ends.shape) >= POINT_DROPOUT)) & (np.arange(ends.shape[1]) < lengths[:, None])
@@ -45,7 +45,7 @@ def drop_points(rows: Floats, lengths: Lengths, random: np.random.Generator) -> 
 
 
 def warped(sketch: Sketch, margin: float, random: np.random.Generator) -> Sketch:
-    """Stretched, sheared, perhaps mirrored, and fitted again."""
+    """Returns the sketch randomly stretched, sheared and perhaps mirrored, then refitted to the unit square."""
     matrix = np.eye(2) + random.normal(0, SHEAR, (2, 2)) + np.diag(random.uniform(-STRETCH, STRETCH, 2))
-    matrix[:, 0] *= -1 if random.random() < MIRRORED else 1
+    matrix[:, 0] *= -1 if random.random() < MIRROR_CHANCE else 1
     return Sketch(tuple(stroke @ matrix.astype(np.float32) for stroke in sketch.strokes)).fitted(margin)

@@ -17,7 +17,7 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Samples:
-    """One step's samples. Sketches and edges are rows, and `seed` fixes the augmentation."""
+    """One step's samples. Sketches and edges are in `Sketch.rows` form, and `seed` fixes the augmentation."""
 
     seed: Sequence[int]
     sketches: Sequence[Floats]
@@ -27,7 +27,7 @@ class Samples:
 
 @dataclass(frozen=True)
 class BatchMaker:
-    """Augments as the paper does: by stretching, and by dropping points. A family may override either domain."""
+    """Builds a batch with the paper's augmentation: stretching and point dropout. A model family may subclass it."""
 
     size: int
     needs: Collection[Need]

@@ -51,23 +51,23 @@ class WorkerBatch:
 
 
 class SampleOrder:
-    """Which records a worker reads at each step.
+    """Decides which records a worker reads at each step.
 
-    Every epoch lines the shards up in a new order, with their rows shuffled, and cuts that line into one
-    stretch a worker. So workers share a shard where there are few, and fetch only their own where there
-    are many. A row of the batch takes `each` records.
+    Every epoch shuffles the shards and the rows within each, and gives each worker one contiguous range of
+    the result. So workers share a shard if there are few shards, and fetch only their own if there are
+    many. Each row of the batch takes `each` records.
     """
 
     def __init__(self, counts: Sequence[int], worker_batch: WorkerBatch, seed: Sequence[int], each: int = 1) -> None:
-        self.counts, self.seed, self.a_step = np.array(counts), seed, each * worker_batch.size
+        self.counts, self.seed, self.per_step = np.array(counts), seed, each * worker_batch.size
         self.total = sum(counts)
         self.first = self.total * worker_batch.rows.start // worker_batch.global_size
         self.stretch = max(1, self.total * worker_batch.rows.stop // worker_batch.global_size - self.first)
 
     def at(self, step: int) -> list[tuple[int, list[int]]]:
-        """Shards by index, each with the rows to take from it."""
+        """Returns (shard index, rows to take from it) pairs for a step."""
         picks = []
-        position, end = step * self.a_step, (step + 1) * self.a_step
+        position, end = step * self.per_step, (step + 1) * self.per_step
         while position < end:
             shard, rows = self._run_from(position)
             picks.append((shard, rows[: end - position].tolist()))
@@ -75,33 +75,33 @@ class SampleOrder:
         return picks
 
     def shard_after(self, step: int) -> int:
-        """The one that follows the shard in which this step ends."""
-        last = (step + 1) * self.a_step - 1
+        """Returns the index of the shard that follows the one in which this step ends."""
+        last = (step + 1) * self.per_step - 1
         return self._run_from(last + len(self._run_from(last)[1]))[0]
 
     def _run_from(self, position: int) -> tuple[int, np.ndarray]:
-        """The rows that this worker takes from one shard, from a position in its own stream on."""
+        """Returns the shard at `position` in this worker's stream, and the worker's remaining rows in it."""
         epoch, done = divmod(position, self.stretch)
         shard, rows = self._rest_of_shard(epoch, self.first + done)
         return shard, rows[: self.stretch - done]
 
-    def _rest_of_shard(self, epoch: int, place: int) -> tuple[int, np.ndarray]:
+    def _rest_of_shard(self, epoch: int, offset: int) -> tuple[int, np.ndarray]:
         order = np.random.default_rng([*self.seed, _SHARD_ORDER, epoch]).permutation(len(self.counts))
         ends = self.counts[order].cumsum()
-        turn = int(ends.searchsorted(place, side="right"))
-        shard = int(order[turn])
+        slot = int(ends.searchsorted(offset, side="right"))
+        shard = int(order[slot])
         rows = np.random.default_rng([*self.seed, _ROW_ORDER, epoch, shard]).permutation(self.counts[shard])
-        return shard, rows[place - ends[turn] :]
+        return shard, rows[offset - ends[slot] :]
 
 
 class _ShardReader(Generic[T]):
-    """One kind of training sample, read through a few shards kept in memory. The next is fetched ahead."""
+    """Reads one kind of training sample, keeping a few shards in memory and prefetching the next."""
 
     def __init__(self, order: SampleOrder, read: Callable[[int], list[Record]], decode: Callable[[Record], T]) -> None:
         self.order, self.lock, fetcher = order, threading.Lock(), ThreadPoolExecutor(1)
 
         def fetch(index: int) -> list[Callable[[], T]]:
-            """Each record is decoded when it is first used, by the thread that uses it."""
+            """Reads a shard. Each record is decoded on first use, by the thread that uses it."""
             return [cache(partial(decode, record)) for record in read(index)]
 
         self.fetched = lru_cache(SHARDS_IN_MEMORY)(lambda index: fetcher.submit(fetch, index))
@@ -114,9 +114,9 @@ class _ShardReader(Generic[T]):
 
 
 class TrainingStream:
-    """Photos with their edges, and sketches, drawn independently of each other.
+    """Streams batches of photos with their edges, and of sketches, sampled independently of each other.
 
-    The links are never opened unless `needs` has "pairs", which also keeps the training split in memory.
+    The photo-sketch links are read only if `needs` has "pairs", which also keeps the training split in memory.
     """
 
     def __init__(
@@ -153,7 +153,7 @@ class TrainingStream:
         return self.make(self._samples(step))
 
     def batches(self, first_step: int, cores: int) -> Generator[Arrays, None, None]:
-        """Made ahead of their reader. Painting mocks holds Python's lock, so threads would not share it out."""
+        """Yields prefetched batches. Synthetic photos are painted in subprocesses, as painting holds the GIL."""
         steps, threads = count(first_step), min(cores, MAX_THREADS)
         if cores == 1 or "synthetic_photos" not in self.needs:
             yield from in_threads(self.batch, steps, threads)

@@ -27,7 +27,7 @@ from photo2strokes.data_shards.photos.photo_files import PhotoFile
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.shards import Record
 
-MAX_FAILED_SHARE = 0.05
+MAX_FAILED_FRACTION = 0.05
 MIN_VALIDATION = 2  # the validation score compares each drawing with another photo's edges
 SHARD_RECORDS = 2048
 SHARD_PIXEL_BYTES = 48 * 2**20  # decoded, so it bounds the shard's file and a reader's memory alike
@@ -36,12 +36,12 @@ PHOTOS_PER_CHUNK, SKETCHES_PER_CHUNK = 16, 128
 T = TypeVar("T")
 R = TypeVar("R")
 MapFunction = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-"""Like `map`, in the same order, over whatever processors there are."""
+"""An order-preserving `map` that runs on whatever processors are available."""
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """How much is held out. `test` applies only where the data brings no split of its own."""
+    """The fractions held out for validation and test. `test` applies only if the data has no split of its own."""
 
     validation: float = 0.1
     test: float = 0.1
@@ -51,7 +51,7 @@ class HeldOut:
             raise InputError("--validation must be above 0, --test at least 0, and their sum below 1")
 
     def split_of(self, key: str, given: str | None) -> str:
-        """By the content's hash, so that a sample keeps its split when others are added."""
+        """Chooses a sample's split by its content hash, so that it keeps its split when others are added."""
         position = int(key, 16) / 16 ** len(key)
         if given == "test" or (given is None and position >= 1 - self.test):
             return "test"
@@ -79,7 +79,7 @@ def pack(
     shard_records: int = SHARD_RECORDS,
     spread: MapFunction = in_this_process,
 ) -> tuple[Manifest, PackReport]:
-    """The manifest is written last: until then `out` holds the set that it held before, or none."""
+    """Packs `source` into shards in `out`. The manifest is written last, so any old set stays valid until then."""
     old_shards: tuple[Shard, ...] = ()
     if replaces := storage.exists(storage.join(out, FORMAT.file)):
         if not overwrite:
@@ -106,7 +106,7 @@ def pack(
 
 
 class _Spool:
-    """Records wait on disk to be written in the order of their hashes, which shuffles them in flat memory."""
+    """Spools records in SQLite and writes them in hash order, which shuffles them in constant memory."""
 
     def __init__(
         self,
@@ -124,13 +124,13 @@ class _Spool:
         database.execute("CREATE TABLE photo_keys (name PRIMARY KEY, key)")
 
     def failure(self, error: InputError) -> str:
-        """The message for an input that is left out. One that held an unknown number never lets a set be replaced."""
+        """Returns a skipped input's message. Raises if an unknown number were lost and a set would be replaced."""
         if self.replaced_set and isinstance(error, CutOffError):
             raise InputError(f"{error}. It is not known how much is missing, so {self.replaced_set} is not replaced")
         return str(error)
 
     def add_photos(self, files: Sequence[PhotoFile]) -> None:
-        records, failures = self._made_by(samples.photo_samples, files, PHOTOS_PER_CHUNK), []
+        records, failures = self._map_chunks(samples.photo_samples, files, PHOTOS_PER_CHUNK), []
         for file, record in zip(tqdm(files, "photos", leave=False, disable=None), records, strict=True):
             if isinstance(record, InputError):
                 failures.append(self.failure(record))
@@ -144,7 +144,7 @@ class _Spool:
 
     def add_sketches(self, source: Source) -> None:
         failures, broken_files, total, paired = [], list[str](), 0, dict[str, tuple[str, str]]()
-        made = self._made_by(samples.sketch_samples, source.sketches, SKETCHES_PER_CHUNK)
+        made = self._map_chunks(samples.sketch_samples, source.sketches, SKETCHES_PER_CHUNK)
         for item in tqdm(made, "sketches", leave=False, disable=None):
             total += 1
             if isinstance(item, InputError):
@@ -186,15 +186,15 @@ class _Spool:
                 rows = cursor.fetchmany(count * (index + 1) // parts - count * index // parts)
                 yield split, kind, index, [marshal.loads(row) for (row,) in rows]
 
-    def _made_by(
-        self, make: Callable[[Preprocessing, Sequence[T]], list[R]], items: Iterable[T], at_once: int
+    def _map_chunks(
+        self, make: Callable[[Preprocessing, Sequence[T]], list[R]], items: Iterable[T], chunk_size: int
     ) -> Iterator[R]:
         rest = iter(items)
-        chunks = iter(lambda: list(islice(rest, at_once)), [])
+        chunks = iter(lambda: list(islice(rest, chunk_size)), [])
         return chain.from_iterable(self.spread(partial(make, self.preprocessing), chunks))
 
     def _add_sketch(self, sample: SketchSample, photo: str | None) -> bool:
-        """False if its photo is not in the set."""
+        """Adds a sketch, and the link to its photo if it has one. Returns False if that photo is not in the set."""
         key = sample.record["__key__"]
         if photo is None:
             self._add("sketches", self.held_out.split_of(key, None), sample.record)
@@ -219,7 +219,7 @@ class _Spool:
         return int(self.database.execute(query, (split, kind)).fetchone()[0])
 
     def _top_up_validation(self, kind: Kind) -> None:
-        """A hash can leave a small set with too little to validate on."""
+        """Moves training samples to validation until it has MIN_VALIDATION: hashing can leave a small set short."""
         validation, train = self._count("validation", kind), self._count("train", kind)
         missing = max(0, MIN_VALIDATION - validation)
         if train <= missing:
@@ -235,8 +235,8 @@ class _Spool:
 
     @staticmethod
     def _check_failures(kind: str, failures: list[str], total: int) -> None:
-        if len(failures) > MAX_FAILED_SHARE * total:
+        if len(failures) > MAX_FAILED_FRACTION * total:
             raise InputError(
                 f"{len(failures)} of {total} {kind} cannot be used, which is over "
-                f"{MAX_FAILED_SHARE:.0%}. The first: {failures[0]}"
+                f"{MAX_FAILED_FRACTION:.0%}. The first: {failures[0]}"
             )

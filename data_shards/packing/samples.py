@@ -1,4 +1,4 @@
-"""Turns one photo or sketch into its record. This is the part of packing that can run anywhere."""
+"""Turns each photo or sketch into its record. This part of packing can run in any process or on any node."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -22,7 +22,7 @@ class SimplificationStats:
     ink_read: float = 0.0
     ink_kept: float = 0.0
     coarsened: int = 0
-    """Sketches that needed more than the usual tolerance to fit."""
+    """How many sketches needed more than the default tolerance to fit in `max_points`."""
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))

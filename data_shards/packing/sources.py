@@ -21,7 +21,7 @@ class Source:
     photos: Sequence[PhotoFile]
     sketches: Iterable[SketchEntry]
     pairs: Mapping[str, str] = field(default_factory=dict)
-    """Sketch name, `composed` → photo name."""
+    """Maps a sketch's NFC-normalised name to its photo's name."""
     pairs_url: str = ""
     sketch_files: int = 1
     inputs: InputFiles = field(default_factory=InputFiles)
@@ -60,7 +60,7 @@ def _read_pairs(url: str, photos: Sequence[PhotoFile]) -> dict[str, str]:
 
 
 def from_qmul(folder: str) -> Source:
-    """ChairV2 or ShoeV2 as distributed: `photo/`, and one pickled `*_Coordinate` table."""
+    """Reads ChairV2 or ShoeV2 as distributed: a `photo/` folder and one pickled `*_Coordinate` table."""
     inputs = InputFiles()
     tables = inputs.find(folder, ("_coordinate",))
     if len(tables) > 1:

@@ -8,12 +8,12 @@ from photo2strokes.data_shards.raster import Pixels
 
 BLACK = 32  # of 255
 BLUR = 2  # pixels at a bar's edge, which resizing and compression mix with the picture
-WIDEST_BAR = 0.45  # of the photo, for a bar that has no twin
+MAX_BAR = 0.45  # fraction of the photo, for a bar with no matching one opposite
 STRAIGHT_EDGE, STRAIGHT_BLACK_EDGE = 0.98, 0.6  # of a bar's length, along which the picture must differ from it
 
 
 def inside_bars(pixels: Pixels) -> tuple[slice, slice]:
-    """The rows and the columns of the picture itself."""
+    """Returns the row and column slices of the picture inside any bars."""
     whole = rows, columns = slice(0, pixels.shape[0]), slice(0, pixels.shape[1])
     # The corners and the middles of the sides.
     around = np.delete(pixels[[0, rows.stop // 2, -1]][:, [0, columns.stop // 2, -1]].reshape(9, 3), 4, 0)
@@ -34,7 +34,7 @@ def inside_bars(pixels: Pixels) -> tuple[slice, slice]:
 
 
 def _between_bars(pixels: Pixels) -> slice:
-    """The rows between the bars above and below. Only a black bar counts without its twin."""
+    """Returns the rows between the top and bottom bars. A bar with no matching one opposite counts only if black."""
     (top, above), (bottom, below) = _bar(pixels), _bar(pixels[::-1])
     if not (top and bottom and abs(above - below).max() <= BACKGROUND_TOLERANCE):
         top, bottom = top * _stands_alone(pixels, top, above), bottom * _stands_alone(pixels[::-1], bottom, below)
@@ -42,13 +42,13 @@ def _between_bars(pixels: Pixels) -> slice:
 
 
 def _stands_alone(pixels: Pixels, height: int, colour: np.ndarray) -> bool:
-    """Whether the bar at the top is black, and has nothing of its colour below it, as a table has legs."""
+    """Returns whether the top bar is black and nothing of its colour continues below it, as a table's legs would."""
     is_apart = (abs(pixels[height] - colour).max(1) > BACKGROUND_TOLERANCE).mean() >= STRAIGHT_EDGE
-    return bool(colour.max() < BLACK and height < WIDEST_BAR * len(pixels) and is_apart)
+    return bool(colour.max() < BLACK and height < MAX_BAR * len(pixels) and is_apart)
 
 
 def _bar(pixels: Pixels) -> tuple[int, np.ndarray]:
-    """The height of the bar at the top, which may be 0, and its colour."""
+    """Returns the height of the top bar (0 if there is none) and its colour."""
     colour, height = np.median(pixels[0], axis=0), _flat_rows(pixels)
     if not 0 < height < len(pixels) - 8 - 2 * BLUR:
         return 0, colour
@@ -65,7 +65,7 @@ def _bar(pixels: Pixels) -> tuple[int, np.ndarray]:
 
 
 def _flat_rows(pixels: Pixels) -> int:
-    """How many rows at the top have one colour."""
+    """Returns how many rows at the top are of one colour."""
     colour = np.median(pixels[0], axis=0)
     if background.foreground(np.ascontiguousarray(pixels[:1]), colour).any():
         return 0

@@ -1,4 +1,4 @@
-"""A photo's edges as ordered strokes, with the scale and point budget of a sketch (for Eq. 5)."""
+"""Vectorises a photo's edges into ordered strokes, with the scale and point budget of a sketch (for Eq. 5)."""
 
 import cv2
 import numpy as np
@@ -9,12 +9,12 @@ from photo2strokes.data_shards.raster import Pixels, resize, stroke_length
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 from photo2strokes.data_shards.sketches.tracing import StrokePool, in_drawing_order
 
-SIDE = 128  # edges are found at one size, so that the figures below hold for any photo
+SIDE = 128  # edges are found at one size, so that the constants below hold for any photo
 CANNY_THRESHOLDS = (40, 100)
 LINE_SPACING = 2  # pixels; a line this close beside another is the same line to a person
 JOIN_GAP = 3.0
 FIRST_PEN = np.array([SIDE / 4, 0], np.float32)  # people mostly begin at the top left
-SHORTEST_PIECE, SHORTEST_STROKE = 4, 12
+MIN_PIECE, MIN_STROKE = 4, 12
 
 # Nine in ten of ChairV2's sketches stay within these; ink is measured in sides of the square.
 MAX_STROKES, MAX_INK = 15, 8.0
@@ -32,36 +32,36 @@ def vectorise_edges(pixels: Pixels, preprocessing: Preprocessing) -> Sketch:
 
 
 def _trace(mask: Pixels, covered: Pixels) -> list[Floats]:
-    """The parts of the mask's contours that are not yet `covered`, which they are added to."""
+    """Returns the parts of the mask's contours that are not yet in `covered`, and draws them into it."""
     contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
     pieces: list[Floats] = []
-    for contour in sorted((c[:, 0] for c in contours if len(c) >= SHORTEST_STROKE), key=len, reverse=True):
+    for contour in sorted((c[:, 0] for c in contours if len(c) >= MIN_STROKE), key=len, reverse=True):
         x, y = contour.T
-        if np.count_nonzero(bare := covered[y, x] == 0) < SHORTEST_PIECE:
+        if np.count_nonzero(uncovered := covered[y, x] == 0) < MIN_PIECE:
             continue
         first_visits = np.unique(y * SIDE + x, return_index=True)[1]  # a contour passes a thin edge twice
         fresh = np.zeros(1 + len(contour) + 1, bool)
-        fresh[1 + first_visits] = bare[first_visits]
+        fresh[1 + first_visits] = uncovered[first_visits]
         runs = np.flatnonzero(fresh[1:] != fresh[:-1]).reshape(-1, 2).tolist()
-        lines = [contour[start:stop] for start, stop in runs if stop - start >= SHORTEST_PIECE]
+        lines = [contour[start:stop] for start, stop in runs if stop - start >= MIN_PIECE]
         cv2.polylines(covered, lines, False, 1, 2 * LINE_SPACING)
         pieces += [line.astype(np.float32) for line in lines]
     return pieces
 
 
 def _joined(pieces: list[Floats]) -> list[Floats]:
-    """Pieces whose ends nearly meet become one stroke. The longest strokes come first."""
-    left = StrokePool(sorted(pieces, key=len)[-8 * MAX_STROKES :])  # texture can give thousands of pieces
+    """Joins pieces whose ends nearly meet, and returns the strokes longest first."""
+    pool = StrokePool(sorted(pieces, key=len)[-8 * MAX_STROKES :])  # texture can give thousands of pieces
     strokes = []
-    for index in reversed(range(len(left.strokes))):
-        if (stroke := left.take(index)) is None:
+    for index in reversed(range(len(pool.strokes))):
+        if (stroke := pool.take(index)) is None:
             continue
         for _ in ("forward", "backward"):
-            while (piece := left.take_nearest(stroke[-1], JOIN_GAP)) is not None:
+            while (piece := pool.take_nearest(stroke[-1], JOIN_GAP)) is not None:
                 stroke = np.concatenate([stroke, piece])
             stroke = stroke[::-1]
         strokes.append(stroke)
-    return sorted((stroke for stroke in strokes if len(stroke) >= SHORTEST_STROKE), key=len, reverse=True)
+    return sorted((stroke for stroke in strokes if len(stroke) >= MIN_STROKE), key=len, reverse=True)
 
 
 def _within_budget(strokes: list[Floats]) -> list[Floats]:
@@ -70,5 +70,5 @@ def _within_budget(strokes: list[Floats]) -> list[Floats]:
 
 
 def _smoothed(stroke: Floats) -> Floats:
-    """Without its pixel steps, which would use up points."""
+    """Smooths out a stroke's pixel staircase, which would use up points."""
     return np.concatenate([stroke[:1], (stroke[:-2] + stroke[1:-1] + stroke[2:]) / 3, stroke[-1:]])

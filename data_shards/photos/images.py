@@ -20,7 +20,7 @@ from photo2strokes.common import storage
 from photo2strokes.data_shards.raster import Pixels
 
 pillow_heif.register_heif_opener()
-# An image is read, or refused with its name. What Pillow and libtiff would print beside that names no file.
+# Silence Pillow and libtiff: their warnings name no file, and an unreadable image raises an error that does.
 warnings.filterwarnings("ignore", module=r"PIL\.|pillow_heif", append=True)  # the user's own filters come first
 logging.getLogger("PIL").addHandler(logging.NullHandler())
 with suppress(OSError, AttributeError):
@@ -30,7 +30,7 @@ PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".jfi", ".pjpeg", ".pjp", ".mpo", ".png", ".apng", ".webp", ".gif"),
     *(".tif", ".tiff", ".bmp", ".dib", ".heic", ".heif", ".hif", ".avif", ".pbm", ".pgm", ".ppm", ".pnm", ".jp2"),
 )
-# For some others Pillow would start a program.
+# Only these are opened: for some other formats Pillow would run an external program.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "HEIF", "AVIF", "GIF", "PPM", "JPEG2000")
 _JPEG_END = b"\xff\xd9"
 _JPEG_FILLER = b"".join(b"\x55\xaa" * 32 + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8))
@@ -52,9 +52,9 @@ class Picture:
     image: Image.Image
     """RGB or RGBA."""
     step: int
-    """How many of the original's pixels lie along one of these."""
+    """The downscaling factor: original pixels per pixel of `image`, along each axis."""
     size: tuple[int, int]
-    """Of the upright original."""
+    """The width and height of the upright original."""
     orientation: int = 1
     """The EXIF orientation by which it was turned upright."""
 
@@ -66,7 +66,7 @@ class Picture:
 
 @contextmanager
 def opened(source: PhotoSource, longest: int, unnamed: str = "the image") -> Iterator[Picture]:
-    """No side is over `longest`. A ValueError inside the block is blamed on the file."""
+    """Yields the image with no side over `longest`. A ValueError in the block becomes an InputError naming the file."""
     name = str(source) if isinstance(source, str | Path) else unnamed
     content = storage.read(name, MAX_BYTES) if isinstance(source, str | Path) else source
     with storage.as_input_error(name, *_DAMAGE):
@@ -74,7 +74,7 @@ def opened(source: PhotoSource, longest: int, unnamed: str = "the image") -> Ite
 
 
 def turned(image: Image.Image, orientation: int, *, back: bool = False) -> Image.Image:
-    """Turns an image as an EXIF orientation says, or back."""
+    """Applies an EXIF orientation to an image, or undoes it if `back`."""
     orientation = {6: 8, 8: 6}.get(orientation, orientation) if back else orientation
     return image.transpose(Image.Transpose[_UPRIGHT[orientation]]) if orientation in _UPRIGHT else image
 
@@ -91,14 +91,14 @@ def _decoded(source: bytes | Image.Image | Pixels, longest: int) -> Picture:
     reduced = math.ceil(max(image.size) / longest)
     image, size = turned(image.reduce(reduced), orientation), (height, width) if orientation >= 5 else (width, height)
     if image.mode == "CMYK" and profile:
-        image = _by_its_profile(image, profile)
+        image = _to_srgb(image, profile)
     return Picture(
         image if image.mode in ("RGB", "RGBA") else image.convert("RGB"), drafted * reduced, size, orientation
     )
 
 
 def _from_file(content: bytes, longest: int) -> tuple[Image.Image, tuple[int, int]]:
-    """The decoded image and its stored size. A JPEG may lack its end marker, if it lacks no data."""
+    """Returns the decoded image and its stored size. A JPEG may lack its end marker if no data is missing."""
     try:
         return _loaded(content, longest)
     except _DamageError:
@@ -114,7 +114,7 @@ def _from_file(content: bytes, longest: int) -> tuple[Image.Image, tuple[int, in
 
 
 class _DamageError(ValueError):
-    """In place of the decoders' own messages, such as "decoder error -2"."""
+    """Replaces the decoders' own cryptic messages, such as "decoder error -2"."""
 
     def __init__(self) -> None:
         super().__init__("the image is damaged or truncated")
@@ -157,7 +157,8 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _reducible(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # Pillow would clip deep grey rather than scale it
+    """Converts an image to an 8-bit mode that `Image.reduce` supports."""
+    if image.mode.startswith(("I", "F")):  # Pillow would clip 16-bit and float grey rather than scale it
         values = np.asarray(image)
         white = next((top for top in (1, 255, 65535) if values.max() <= top), values.max())
         return Image.fromarray((values * np.float32(255 / white)).clip(0, 255).round().astype(np.uint8))
@@ -166,7 +167,7 @@ def _reducible(image: Image.Image) -> Image.Image:
     return image if image.mode in ("RGB", "L", "CMYK") else image.convert("RGB")
 
 
-def _by_its_profile(image: Image.Image, profile: bytes) -> Image.Image:
+def _to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
     try:
         converted = ImageCms.profileToProfile(
             image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"

@@ -1,4 +1,4 @@
-"""The one path from an image file to what the model sees, for packing, drawing and serving."""
+"""Preprocesses an image file into the model's input. Packing, drawing and serving all use this code."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketches.sketch import Sketch
 
-SEARCH_SIDE = 1024  # a larger photo is first averaged down, which also keeps its grain from counting as the object
+SEARCH_SIDE = 1024  # a larger photo is first averaged down, which also keeps noise from counting as the object
 
 
 @dataclass(frozen=True)
@@ -23,20 +23,21 @@ class Photo:
     pixels: Pixels
     """A square with the object centred like a fitted sketch."""
     corner: tuple[float, float]
-    """Where that square begins in the original, in its pixels."""
+    """The square's top left corner, in the original's pixels."""
     side: float
     original_size: tuple[int, int]
 
     def overlay(self, sketch: Sketch) -> Sketch:
         """Moves a sketch from the unit square to the original's own coordinates.
 
-        Where the object touches the edge, a line that strays over it is held inside, or it would not be seen.
+        Points beyond the photo's edge are clipped to just inside it, so that their lines stay visible.
         """
         moved, rim = sketch.transformed(self.side, self.corner, self.original_size), PEN_WIDTH / 2 * self.side
         return Sketch(tuple(s.clip(rim, np.array(moved.size, np.float32) - rim) for s in moved.strokes), moved.size)
 
 
 def read_photo(source: PhotoSource, preprocessing: Preprocessing, mask: PhotoSource | None = None) -> Photo:
+    """Finds the object in a photo, flattens the background, and crops a square centred on the object."""
     with opened(source, max(SEARCH_SIDE, 2 * preprocessing.image_size)) as picture:
         if (alpha := masks.alpha_of(picture) if mask is None else masks.read_mask(mask, picture)) is not None:
             (pixels, colour), (x, y) = background.cut_out(np.asarray(picture.image.convert("RGB")), alpha), (0, 0)
@@ -54,7 +55,7 @@ def read_photo(source: PhotoSource, preprocessing: Preprocessing, mask: PhotoSou
 
 
 def mask_on_white(pixels: Pixels) -> Pixels | None:
-    """The object as a white background shows it, which no search would better."""
+    """Returns the object's mask if the background is white, where no segmentation would do better; else None."""
     if not background.is_white(pixels, background.PLAIN_SHARE):  # more than a sky would be
         return None
     return background.foreground(without_shadows(pixels, background.WHITE), background.WHITE)

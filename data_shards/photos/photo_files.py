@@ -14,12 +14,12 @@ class PhotoFile:
     name: str
     url: str
     split: str | None = None
-    """Set where the data brings its own split."""
+    """The photo's split, if the data set defines one."""
     mask: str | None = None
 
 
 def find_photos(inputs: InputFiles, urls: Iterable[str], masks: str | None = None) -> list[PhotoFile]:
-    """`masks` is one file for all, or a folder in which that of a.jpg is a.jpg.png, or a with any suffix."""
+    """Lists photos with their masks. `masks` is one file for all, or a folder with a.jpg.png or a.* for a.jpg."""
     found = [item for url in urls for item in inputs.find(url, PHOTO_SUFFIXES).items()]
     if masks is None:
         return [PhotoFile(*item) for item in found]
@@ -27,7 +27,7 @@ def find_photos(inputs: InputFiles, urls: Iterable[str], masks: str | None = Non
     by_stem, are_masks = {_stem(name): url for name, url in named.items()}, set(map(storage.absolute, named.values()))
 
     def mask_of(name: str) -> str:
-        """One that is missing is named when it is read, and costs only its own photo."""
+        """Returns the mask's URL. A missing mask is reported when it is read, and fails only its own photo."""
         return (
             by_stem.get(storage.composed(name))
             or named.get(name)

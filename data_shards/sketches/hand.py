@@ -1,15 +1,15 @@
-"""Changes to a sketch's lines, between what a ruler gives and what a hand does."""
+"""Bends, subdivides and rounds a sketch's lines, to make them look more or less hand-drawn."""
 
 import numpy as np
 
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 
 WAVES = 4
-FINEST = 0.02  # the length of the pieces in which a line is bent
+SEGMENT_LENGTH = 0.02  # segment length after subdividing
 
 
 def bent(sketch: Sketch, height: float, frequency: float, random: np.random.Generator) -> Sketch:
-    """On a page that a few random waves have warped. Lines that met still meet, and no point is added."""
+    """Returns the sketch warped by a few random sine waves. Lines that met still meet, and no point is added."""
     rows = sketch.rows()
     waves, phases = random.normal(0, frequency, (2, WAVES)), random.uniform(0, 2 * np.pi, WAVES)
     rows[:, :2] += np.sin(rows[:, :2] @ waves + phases) @ random.normal(0, height, (WAVES, 2))
@@ -17,10 +17,10 @@ def bent(sketch: Sketch, height: float, frequency: float, random: np.random.Gene
 
 
 def divided(sketch: Sketch) -> Sketch:
-    """The same lines with points all along them, so that they can bend."""
+    """Returns the same lines subdivided into short segments, so that they can bend."""
 
     def divide(stroke: Floats) -> Floats:
-        pieces = np.ceil(np.hypot(*np.diff(stroke, axis=0).T) / FINEST).clip(1, 1 / FINEST)
+        pieces = np.ceil(np.hypot(*np.diff(stroke, axis=0).T) / SEGMENT_LENGTH).clip(1, 1 / SEGMENT_LENGTH)
         corners = np.concatenate([[0], pieces.cumsum()])
         return np.column_stack([np.interp(np.arange(corners[-1] + 1), corners, axis) for axis in stroke.T])
 
@@ -28,17 +28,17 @@ def divided(sketch: Sketch) -> Sketch:
 
 
 def rounded(sketch: Sketch) -> Sketch:
-    """Gentle corners, which are what simplifying leaves of a curve, become curves again. Sharp ones stay."""
+    """Rounds gentle corners, which simplification leaves of curves, back into curves. Sharp corners stay."""
     return Sketch.from_rows(_corners_cut(_corners_cut(sketch.rows())))
 
 
 def _corners_cut(rows: Floats) -> Floats:
     points, lifted = rows[:, :2], rows[:, 2] > 0
-    back, on = np.roll(points, 1, 0) - points, np.roll(points, -1, 0) - points
-    back_length, on_length = np.hypot(*back.T) + 1e-6, np.hypot(*on.T) + 1e-6
-    gentle = ((back * on).sum(1) < -0.45 * back_length * on_length) & ~lifted & ~np.roll(lifted, 1)  # under 63°
-    cut = gentle * np.minimum(0.3 * np.minimum(back_length, on_length), 0.06)
+    back, ahead = np.roll(points, 1, 0) - points, np.roll(points, -1, 0) - points
+    back_length, ahead_length = np.hypot(*back.T) + 1e-6, np.hypot(*ahead.T) + 1e-6
+    gentle = ((back * ahead).sum(1) < -0.45 * back_length * ahead_length) & ~lifted & ~np.roll(lifted, 1)  # under 63°
+    cut = gentle * np.minimum(0.3 * np.minimum(back_length, ahead_length), 0.06)
     doubled = np.repeat(rows[:, None], 2, 1)
     doubled[:, 0, :2] += back * (cut / back_length)[:, None]
-    doubled[:, 1, :2] += on * (cut / on_length)[:, None]
+    doubled[:, 1, :2] += ahead * (cut / ahead_length)[:, None]
     return np.asarray(doubled[np.column_stack([np.ones_like(gentle), gentle])])

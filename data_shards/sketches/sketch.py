@@ -19,7 +19,7 @@ from photo2strokes.data_shards.raster import stroke_length
 
 Floats = NDArray[np.float32]
 
-COARSEST = 2  # times the tolerance, for a sketch of very many strokes
+MAX_COARSENING = 2  # how far the tolerance grows before strokes are joined or dropped
 FRAME_MARGIN = 0.05  # of the drawing
 NOTEBOOK_SIDE = 320  # pixels
 
@@ -33,7 +33,7 @@ class Sketch:
 
     @classmethod
     def from_strokes(cls, strokes: Iterable[ArrayLike]) -> Self:
-        """Checks strokes that come from outside; a ValueError says what is wrong with them."""
+        """Builds a Sketch from untrusted strokes. Raises a ValueError that says what is wrong with them."""
         with np.errstate(over="ignore"):
             arrays = [array for stroke in strokes if (array := np.asarray(stroke, np.float32)).size]
         if not arrays:
@@ -48,12 +48,12 @@ class Sketch:
 
     @classmethod
     def from_rows(cls, rows: Floats) -> Self:
-        """The reverse of `rows`."""
+        """Builds a Sketch from the array that `rows` returns."""
         strokes = np.split(rows[:, :2], np.flatnonzero(rows[:, 2]) + 1)
         return cls(tuple(stroke for stroke in strokes if len(stroke)))
 
     def rows(self) -> Floats:
-        """One row a point: x, y, and 1 where the pen lifts after it."""
+        """Returns one row per point: x, y, and 1 if the pen lifts after it."""
         rows = np.zeros((self.point_count, 3), np.float32)
         if self.strokes:
             rows[:, :2] = np.concatenate(self.strokes)
@@ -72,7 +72,7 @@ class Sketch:
         return Sketch(tuple((s * scale + np.asarray(shift)).astype(np.float32) for s in self.strokes), size)
 
     def fitted(self, margin: float) -> "Sketch":
-        """Centred in the unit square, with the longer side reaching the margin."""
+        """Returns the sketch centred in the unit square, scaled so that its longer side reaches the margin."""
         if not self.strokes:
             return Sketch(())
         points = np.concatenate(self.strokes, dtype=np.float64)
@@ -81,12 +81,12 @@ class Sketch:
         return self.transformed(scale, 0.5 - scale * (low + high) / 2, (1.0, 1.0))
 
     def simplified(self, tolerance: float, max_points: int) -> "Sketch":
-        """Drops points that move a line by under `tolerance`, which grows until `max_points` suffice.
+        """Returns the sketch simplified by Douglas-Peucker, raising `tolerance` until at most `max_points` remain.
 
-        Where the strokes' ends alone would take half of those, strokes that touch are joined, and then the shortest
-        lines go before the others lose their shape.
+        If the strokes' endpoints alone would take over half of those, touching strokes are joined, and then the
+        shortest are dropped, so that the others keep their shape.
         """
-        strokes, coarsest = list(self.strokes), COARSEST * tolerance
+        strokes, coarsest = list(self.strokes), MAX_COARSENING * tolerance
         while True:
             sketch = Sketch(tuple(_douglas_peucker(stroke, tolerance) for stroke in strokes), self.size)
             if sketch.point_count <= max_points:
@@ -94,15 +94,15 @@ class Sketch:
             if tolerance < coarsest or sum(min(len(stroke), 2) for stroke in strokes) <= max_points / 2:
                 tolerance *= 1.15
             else:
-                joined = _joined(strokes, coarsest / COARSEST)
-                strokes = joined if len(joined) < len(strokes) else _without_the_least(strokes, max_points // 4)
+                joined = _joined(strokes, coarsest / MAX_COARSENING)
+                strokes = joined if len(joined) < len(strokes) else _drop_shortest(strokes, max_points // 4)
 
     def prepared(self, preprocessing: Preprocessing) -> "Sketch":
-        """As the model sees it."""
+        """Returns the sketch as the model sees it: fitted to the unit square and simplified."""
         return self.fitted(preprocessing.margin).simplified(preprocessing.tolerance, preprocessing.max_points)
 
     def framed(self) -> "Sketch":
-        """As it is, if it lies well inside its page; or else on a page of its own, with a margin."""
+        """Returns the sketch unchanged if it lies well inside its page, or else on a new page with a margin."""
         points = np.concatenate(self.strokes)
         low, extent = points.min(0), np.ptp(points, axis=0)
         margin = FRAME_MARGIN * (extent.max() or 1)
@@ -111,7 +111,7 @@ class Sketch:
         return self.transformed(1, margin - low, tuple((extent + 2 * margin).tolist()))
 
     def svg(self, *, animated: bool = False, page: str | None = None) -> str:
-        """`animated` draws itself in a browser. With a `page`, such as "a4" or "300x200", it is for a plotter."""
+        """Returns SVG text. `animated` plays in a browser; a `page` such as "a4" or "300x200" is for a plotter."""
         return svg_writer.svg(self.strokes, self.size, animated=animated, page=page)
 
     def save(
@@ -126,7 +126,7 @@ class Sketch:
             drawing_format.write_one(file, self.strokes, self.size, Path(path).stem)
 
     def _repr_svg_(self) -> str:
-        """For notebooks, whose page may be dark."""
+        """Returns the SVG that notebooks display, on white since their theme may be dark."""
         shown = self.transformed(
             NOTEBOOK_SIDE / max(self.size), 0, tuple(NOTEBOOK_SIDE * np.array(self.size) / max(self.size))
         )
@@ -134,7 +134,7 @@ class Sketch:
 
 
 def _joined(strokes: list[Floats], gap: float) -> list[Floats]:
-    """Each line with the next, if that begins where it ends."""
+    """Joins each stroke to the next if that begins within `gap` of its end."""
     runs = [[strokes[0]]]
     for last, stroke in pairwise(strokes):
         if min(len(last), len(stroke)) > 1 and math.dist(last[-1], stroke[0]) <= gap:
@@ -144,12 +144,12 @@ def _joined(strokes: list[Floats], gap: float) -> list[Floats]:
     return [np.concatenate(run) for run in runs]
 
 
-def _without_the_least(strokes: list[Floats], most_dots: int) -> list[Floats]:
-    """A twentieth fewer. Dots, which are often eyes, outrank lines, unless they are very many."""
-    worth = np.array([stroke_length(stroke) for stroke in strokes])
-    dots = np.flatnonzero(worth == 0)
-    worth[dots[:: math.ceil(len(dots) / most_dots) or 1]] = np.inf
-    return [strokes[index] for index in sorted(np.argsort(worth, kind="stable")[1 + len(strokes) // 20 :])]
+def _drop_shortest(strokes: list[Floats], max_dots: int) -> list[Floats]:
+    """Drops the shortest twentieth of the strokes. Up to `max_dots` dots are kept, as they are often eyes."""
+    priority = np.array([stroke_length(stroke) for stroke in strokes])
+    dots = np.flatnonzero(priority == 0)
+    priority[dots[:: math.ceil(len(dots) / max_dots) or 1]] = np.inf
+    return [strokes[index] for index in sorted(np.argsort(priority, kind="stable")[1 + len(strokes) // 20 :])]
 
 
 def _douglas_peucker(stroke: Floats, tolerance: float) -> Floats:

@@ -1,4 +1,4 @@
-"""Batches of sketches as the networks read them: an offset and one of three pen states a point.
+"""The stroke-5 encoding that the networks read: an x, y offset and one of three pen states per point.
 
 `rows` are (batch, N_max, 3) absolute x, y and a lift flag, with `lengths` saying how many are real.
 """
@@ -39,7 +39,7 @@ def from_sketches(sketches: Sequence[Sketch], max_points: int) -> Floats:
 
 
 def to_sketch(points: Floats) -> Sketch:
-    """One (N_max, 5) sequence, up to its first finished point."""
+    """Decodes one (N_max, 5) sequence, up to its first FINISHED point."""
     states = points[:, 2:].argmax(-1)
     length = int(np.append(states == FINISHED, True).argmax())
     positions = ORIGIN + OFFSET_SCALE * points[:length, :2].cumsum(0)

@@ -1,4 +1,4 @@
-"""From lines in an image to strokes in an order."""
+"""Traces thin lines in an image into strokes, and orders strokes for drawing."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,33 +10,33 @@ _NEIGHBOURS = ((1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, 
 
 
 def followed(lines: np.ndarray) -> Iterator[Floats]:
-    """Thin lines as x, y points, followed from pixel to pixel. A branch becomes a line of its own."""
-    left = {(x, y) for y, x in np.argwhere(lines).tolist()}
+    """Yields one-pixel-wide lines as x, y points, traced from pixel to pixel. A branch becomes its own line."""
+    unvisited = {(x, y) for y, x in np.argwhere(lines).tolist()}
 
     def follow(x: int, y: int) -> Iterator[tuple[int, int]]:
-        while step := next(((x + dx, y + dy) for dx, dy in _NEIGHBOURS if (x + dx, y + dy) in left), None):
-            left.remove(step)
+        while step := next(((x + dx, y + dy) for dx, dy in _NEIGHBOURS if (x + dx, y + dy) in unvisited), None):
+            unvisited.remove(step)
             x, y = step
             yield step
 
-    for start in sorted(left):
-        if start in left:
-            left.remove(start)
+    for start in sorted(unvisited):
+        if start in unvisited:
+            unvisited.remove(start)
             one_way, other_way = list(follow(*start)), list(follow(*start))
             yield np.array([*reversed(other_way), start, *one_way], np.float32)
 
 
 def in_drawing_order(strokes: Sequence[Floats], pen: Floats) -> list[Floats]:
-    """People mostly go on with a line near the pen."""
-    pile, ordered = StrokePool(strokes), []
-    while (stroke := pile.take_nearest(pen, np.inf)) is not None:
+    """Orders strokes greedily by the end nearest to the pen, as people mostly continue with a nearby line."""
+    pool, ordered = StrokePool(strokes), []
+    while (stroke := pool.take_nearest(pen, np.inf)) is not None:
         ordered.append(stroke)
         pen = stroke[-1]
     return ordered
 
 
 class StrokePool:
-    """Strokes, of which each can be taken once."""
+    """A set of strokes, each of which can be taken once."""
 
     def __init__(self, strokes: Sequence[Floats]) -> None:
         self.strokes = strokes
@@ -49,7 +49,7 @@ class StrokePool:
         return self.strokes[index] if was_there else None
 
     def take_nearest(self, pen: Floats, reach: float) -> Floats | None:
-        """The one with an end nearest the pen, starting from that end."""
+        """Takes the stroke with an end nearest the pen, oriented from that end. Returns None if none is in `reach`."""
         gaps = np.abs(self.ends - complex(*pen.tolist()))
         index, from_far_end = divmod(nearest := int(gaps.argmin()), 2)
         stroke = self.take(index) if gaps[nearest] <= reach else None

@@ -1,4 +1,4 @@
-"""Made-up photos and sketches of simple furniture, for the demo and the tests.
+"""Synthetic photos and sketches of simple furniture, for the demo and the tests.
 
 Photos and sketches are generated from different random objects, so no sketch shows any photo.
 """
@@ -69,7 +69,7 @@ def photo(random: Random, side: int = 192) -> Pixels:
 
 
 def sketch(random: Random) -> Sketch:
-    """Outlines by an unsteady hand, which does not quite close them."""
+    """Returns a random object's outlines with jittered points, so that they do not quite close."""
     outlines = (part if len(part) == 2 else np.concatenate([part, part[:1]]) for part in _object(random).strokes)
     return Sketch.from_strokes(255 * (line + random.normal(0, 0.008, line.shape)) for line in outlines)
 

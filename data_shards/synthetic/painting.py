@@ -1,8 +1,8 @@
-"""Pairs out of nothing: a person's sketch is painted into a mock photo of what it may have shown.
+"""Makes training pairs from sketches alone, by painting a synthetic photo of what each sketch may have shown.
 
-The mock must not give the sketch away. What a hand adds (wobble, gaps, overshoots, doubled lines) is
+The photo must not give the sketch away. What a hand adds (wobble, gaps, overshoots, doubled lines) is
 taken out, and what a hand leaves out (shading, texture, seams) is put in. A model that draws the sketch
-from the mock learns to do the reverse of both.
+from the photo learns to do the reverse of both.
 """
 
 import cv2
@@ -14,16 +14,16 @@ from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 
 Random = np.random.Generator
 
-# Mocks are painted at one size, so that the figures below hold for any model.
+# Photos are painted at one size, so that the constants below hold for any model.
 SHAPE_SIDE, SIDE = 256, 128
 BEND = 0.003
 STRAIGHTEN = 0.02
 _SUBPIXEL_BITS = 4
-_LINE, _BACKGROUND = 1, 0  # among the labels of surfaces
+_LINE, _BACKGROUND = 1, 0  # reserved surface labels
 
 
 def paint(sketch: Sketch, margin: float, side: int, random: Random) -> Pixels:
-    """The sketch is in the unit square, and the mock lies roughly under it."""
+    """Paints a synthetic photo that roughly aligns with a sketch in the unit square."""
     lines = [  # OpenCV draws a dot only as a line of no length
         np.round((stroke.repeat(1 + (len(stroke) == 1), 0) * SHAPE_SIDE - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
         for stroke in _idealised(sketch, random).fitted(margin + 0.005).strokes
@@ -34,30 +34,30 @@ def paint(sketch: Sketch, margin: float, side: int, random: Random) -> Pixels:
     materials = _materials(surfaces, random)
     light = _seams(materials, lines, random) + _shading(surfaces, random)
     colours = cv2.multiply(materials, cv2.merge([np.exp(light)] * 3), dtype=cv2.CV_8U)
-    bare = resize(np.asarray(surfaces == _BACKGROUND).view(np.uint8) * np.uint8(255), SIDE)
-    mock = cv2.add(colours, _background(bare, random))
-    return resize(np.asarray(mock, np.uint8), side)
+    background_mask = resize(np.asarray(surfaces == _BACKGROUND).view(np.uint8) * np.uint8(255), SIDE)
+    photo = cv2.add(colours, _background(background_mask, random))
+    return resize(np.asarray(photo, np.uint8), side)
 
 
 def _idealised(sketch: Sketch, random: Random) -> Sketch:
-    """Straighter, rounder and a little off. A model would learn to look for the corners of a simplified curve."""
+    """Straightens, rounds and slightly warps a sketch, or a model would learn to find a simplified curve's corners."""
     bent = hand.bent(sketch, BEND, 4, random)
     return hand.rounded(bent.simplified(random.uniform(0, STRAIGHTEN), bent.point_count))
 
 
 def _surfaces(lines: list[np.ndarray], random: Random) -> Pixels:
-    """A label for each pixel. What the lines enclose is a surface, and a line that encloses nothing is a rod."""
+    """Returns a label per pixel. What the lines enclose is a surface, and a line that encloses nothing is a rod."""
     ink, closed = np.zeros((2, SHAPE_SIDE, SHAPE_SIDE), np.uint8)
     cv2.polylines(ink, lines, False, 1, int(random.choice([2, 2, 3, 4, 6, 8])), shift=_SUBPIXEL_BITS)
     # Thick lines close the gaps between them; the surfaces then grow back, to meet in the middle.
-    reach = int(random.integers(2, 7))
-    cv2.polylines(closed, lines, False, 1, 2 * reach, shift=_SUBPIXEL_BITS)
+    radius = int(random.integers(2, 7))
+    cv2.polylines(closed, lines, False, 1, 2 * radius, shift=_SUBPIXEL_BITS)
     count, regions = cv2.connectedComponents(1 - closed, connectivity=4)
     labels = random.integers(_LINE + 1, 255, count, np.uint8)
     labels[random.random(count) < random.choice([0, 0.1, 0.3])] = 255
     labels[0], labels[regions[0, 0]] = 0, 255
     grown = labels.take(np.asarray(regions, np.int32))
-    for step in range(reach + 2):
+    for step in range(radius + 2):
         neighbours = cv2.getStructuringElement(cv2.MORPH_CROSS if step % 2 else cv2.MORPH_RECT, (3, 3))
         cv2.copyTo(cv2.dilate(grown, neighbours), (grown == 0).view(np.uint8), grown)
     empty = (grown == 255) | ((grown == 0) & (random.random() < 0.5))
@@ -67,13 +67,13 @@ def _surfaces(lines: list[np.ndarray], random: Random) -> Pixels:
 
 
 def _thickened(surfaces: Pixels, random: Random) -> Pixels:
-    """With a narrow side along each surface, as boards have. People draw its two edges as one line."""
+    """Adds a narrow side along each surface, as boards have. People draw its two edges as one line."""
     behind = np.roll(surfaces, (random.integers(1, 6), random.integers(-4, 5)), (0, 1))
     return np.where((behind != surfaces) & (behind != _BACKGROUND), behind // 2 + 1, surfaces)
 
 
 def _materials(surfaces: Pixels, random: Random) -> Pixels:
-    """One or two colours, and each surface in a light of its own. The background stays black."""
+    """Colours the surfaces from one or two base colours, each with its own brightness. The background stays black."""
     materials = random.uniform(25, 225, (2, 1)) * np.exp(random.normal(0, random.uniform(0, 0.4), (2, 3)))
     palette = materials[(random.random(256) < random.choice([0, 0.3])).astype(int)]
     palette *= np.exp(random.normal(0, random.uniform(0.08, 0.4), (256, 1)))
@@ -83,9 +83,9 @@ def _materials(surfaces: Pixels, random: Random) -> Pixels:
 
 
 def _seams(materials: Pixels, lines: list[np.ndarray], random: Random) -> Floats:
-    """The drawn lines as creases and highlights, in log brightness.
+    """Renders the drawn lines as creases and highlights, in log brightness.
 
-    A line that cannot be seen in the mock would teach the model to invent lines.
+    A line that cannot be seen in the photo would teach the model to invent lines.
     """
     seams = np.zeros((SIDE, SIDE), np.float32)
     depth, width = random.choice([-1, 0.6], p=[0.85, 0.15]) * random.uniform(0.3, 0.9), int(random.integers(1, 3))
@@ -104,7 +104,7 @@ def _seams(materials: Pixels, lines: list[np.ndarray], random: Random) -> Floats
 
 
 def _shading(surfaces: Pixels, random: Random) -> Floats:
-    """Light and texture that nobody drew, in log brightness."""
+    """Returns random shading and texture that the sketch does not show, in log brightness."""
     shading = _noise(random, 2, 6) * random.uniform(0, 0.25) + _noise(random, 6, 20) * random.uniform(0, 0.05)
     if random.random() < 0.35:  # gloss
         shading += (_noise(random, 4, 16) - 1).clip(0, 1) * random.uniform(0.2, 1.2)
@@ -115,17 +115,17 @@ def _shading(surfaces: Pixels, random: Random) -> Floats:
     return shading
 
 
-def _background(bare: Pixels, random: Random) -> Pixels:
-    """Mostly white, and sometimes blotched as by compression or a faint shadow."""
+def _background(mask: Pixels, random: Random) -> Pixels:
+    """Returns the background layer: usually white, and sometimes blotched as by compression or a faint shadow."""
     colour = np.ones(3) if random.random() < 0.9 else random.random(3)
     if random.random() < 0.2:
         blotches = _noise(random, 3, 40).clip(0, 2) * random.uniform(0, 0.025)
-        bare = (bare * (1 - blotches)).astype(np.uint8)
-    return np.asarray(cv2.merge([cv2.convertScaleAbs(bare, alpha=share) for share in colour]), np.uint8)
+        mask = (mask * (1 - blotches)).astype(np.uint8)
+    return np.asarray(cv2.merge([cv2.convertScaleAbs(mask, alpha=channel) for channel in colour]), np.uint8)
 
 
 def _weave(random: Random) -> Floats:
-    """Two sets of stripes, too close together to draw."""
+    """Returns a fabric texture: two sets of stripes, too close together to draw."""
     y, x = np.ogrid[:SIDE, :SIDE]
     angles, rates = random.uniform(0, np.pi, 2), random.uniform(1.2, 2.5, 2)
     waves = [
@@ -134,7 +134,7 @@ def _weave(random: Random) -> Floats:
     return np.asarray(waves[0] + random.random() * waves[1], np.float32)
 
 
-def _noise(random: Random, fewest: int, most: int) -> Floats:
-    """Smooth, with so many bumps each way. Unequal counts give stripes, as in wood."""
-    bumps = random.standard_normal(random.integers(fewest, most, 2), np.float32)
+def _noise(random: Random, min_bumps: int, max_bumps: int) -> Floats:
+    """Returns smooth noise with a random number of bumps per axis. Unequal counts give stripes, as in wood."""
+    bumps = random.standard_normal(random.integers(min_bumps, max_bumps, 2), np.float32)
     return np.asarray(cv2.resize(bumps, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC), np.float32)

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of drawings: errors, storage, retries, threads, processes and versioned JSON."""
+"""Utilities independent of drawing: errors, storage, retries, threads, processes and versioned JSON."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-# The C library, SQLite, torch and OpenCV each say it their own way, and MLflow passes on only the text.
+# libc, SQLite, torch and OpenCV each word these errors differently, and MLflow passes on only the text.
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|database or disk is full")
 _NO_MEMORY = re.compile("can't allocate memory|Cannot allocate memory|out of memory|Insufficient memory|bad_alloc")
 
@@ -17,23 +17,23 @@ class CutOffError(InputError):
 
 
 class ExistingFileError(InputError):
-    """A file is in the way of an output, and may not be replaced."""
+    """An output path already holds a file that may not be replaced."""
 
 
 class TrainingError(Exception):
-    """A run that started and could not go on."""
+    """A training run started but could not continue."""
 
 
 class UnresumableError(TrainingError):
-    """Resuming would only meet it again, as with a loss that is not finite."""
+    """A training failure that resuming would only repeat, such as a non-finite loss."""
 
 
 class OutageError(Exception):
-    """A server or a worker that stayed away. No input is at fault, so none is skipped, and a later try may work."""
+    """A server or worker was unavailable. No input is at fault, so none is skipped, and a retry may succeed."""
 
 
 class HelperLostError(OutageError):
-    """To a training run it is a lost worker, which is started again."""
+    """A subprocess died. Training treats this as a lost worker and restarts it."""
 
 
 def is_full_disk(error: BaseException) -> bool:

@@ -7,7 +7,7 @@ import platformdirs
 
 
 def home() -> Path:
-    """Never the working directory: under `ray job submit --working-dir` that is a temporary one."""
+    """Returns the data folder. It is never the working directory, which is temporary under `ray job submit`."""
     return (
         Path(os.environ.get("PHOTO2STROKES_HOME") or platformdirs.user_data_dir("photo2strokes")).expanduser().resolve()
     )

@@ -13,23 +13,23 @@ from photo2strokes.common.errors import CutOffError, InputError
 
 
 class InputFiles:
-    """The inputs of one command. `out` is where it writes: its earlier outputs there are no inputs."""
+    """Tracks the input files of one command. `out` is its output path: earlier outputs there are not inputs."""
 
     def __init__(self, out: str | None = None) -> None:
         self.out = out and storage.absolute(out)
         self.urls: set[str] = set()
-        """Of the files that are read."""
+        """The URLs of the files to read."""
         self.unreadable: list[CutOffError] = []
         """Folders that could not be listed."""
         self._causes: dict[str, str] = {}
 
     @property
     def passed_over(self) -> list[str]:
-        """Each file or folder that is there and is not read, with the reason."""
+        """Lists each file or folder that was found but skipped, with the reason."""
         return [f"{url}: {cause}" for url, cause in sorted(self._causes.items()) if url not in self.urls]
 
     def find(self, url: str, suffixes: tuple[str, ...], *, with_outputs: bool = False) -> dict[str, str]:
-        """The file `url`, or the visible files with these suffixes below it: relative name → URL."""
+        """Returns {relative name: URL} for the file `url`, or for the non-hidden files with these suffixes below it."""
         if not storage.exists(url):
             raise InputError(f"{url}: no such file or folder")
         if not storage.is_folder(url):
@@ -49,17 +49,17 @@ class InputFiles:
             raise InputError(f"{url}: the folder holds no {', '.join(suffixes)} file")
         self.urls.update(found.values())
         if self.out and not with_outputs:
-            self._pass_over_outputs(url, found)
+            self._skip_outputs(url, found)
         return {name: file for name, file in found.items() if file in self.urls}
 
     def pass_over(self, url: str, cause: str) -> None:
         self.urls.discard(url)
         self._causes[url] = cause
 
-    def _pass_over_outputs(self, folder: str, found: dict[str, str]) -> None:
+    def _skip_outputs(self, folder: str, found: dict[str, str]) -> None:
         root, made_from = storage.absolute(folder), {}
         for url in (url for name, url in found.items() if f"{root}/{name}".startswith(f"{self.out}/")):
-            with suppress(InputError):  # it is named when it is read
+            with suppress(InputError):  # the error is reported when the file is read
                 if (source := provenance.source_hash_in(url)) not in (None, provenance.NO_INPUT):
                     made_from[url] = source
         inputs = set(map(provenance.hash_of_file, self.urls)) if made_from else set()
@@ -70,26 +70,26 @@ class InputFiles:
     def _walk(self, folder: str, suffixes: tuple[str, ...]) -> Iterator[str]:
         """Yields the relative name of each file. Links to folders are followed last, and no folder is entered twice."""
         root = Path(storage.absolute(folder))
-        pending, entered = deque([""]), set[Path]()
+        pending, visited = deque([""]), set[Path]()
         while pending:
-            place = pending.popleft()
-            url, real = storage.join(folder, place).rstrip("/") or "/", (root / place).resolve()
-            if real in entered or real in root.parents:
-                self._causes[url] = f"a link to {real}, " + ("read already" if real in entered else "a loop")
+            relative = pending.popleft()
+            url, real = storage.join(folder, relative).rstrip("/") or "/", (root / relative).resolve()
+            if real in visited or real in root.parents:
+                self._causes[url] = f"a link to {real}, " + ("read already" if real in visited else "a loop")
                 continue
-            entered.add(real)
+            visited.add(real)
             try:
                 entries = sorted(os.scandir(real), key=lambda entry: entry.name)
             except OSError as error:
                 self.unreadable.append(CutOffError(f"{url}: the folder cannot be read: {error.strerror}"))
                 continue
             for entry in entries:
-                name = posixpath.join(place, entry.name)
+                name = posixpath.join(relative, entry.name)
                 try:
                     mode = entry.stat().st_mode
                 except OSError as error:
                     if entry.name.lower().endswith(suffixes) or entry.name.startswith("."):
-                        yield name  # reading it names the cause
+                        yield name  # the error is reported when the file is read
                     else:  # perhaps a link to a disk that is not mounted
                         self.unreadable.append(CutOffError(f"{storage.join(folder, name)}: {error.strerror}"))
                     continue

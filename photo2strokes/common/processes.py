@@ -1,4 +1,4 @@
-"""Work in Python that is spread over this machine's cores, which threads would share badly."""
+"""A parallel `map` over subprocesses, for Python code that the GIL would serialise in threads."""
 
 import os
 import pickle
@@ -22,12 +22,12 @@ from photo2strokes.common.threads import in_threads
 T = TypeVar("T")
 R = TypeVar("R")
 
-MAX_PROCESSES = 16  # which bounds memory
-# Idle threads spin, on cores that are in use.
+MAX_PROCESSES = 16  # bounds memory use
+# Idle library threads would spin on cores that other processes need.
 ONE_THREAD = {"OPENCV_FOR_THREADS_NUM": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 _function: Callable[[Any], Any]
-"""In a helper process, what it was started for."""
+"""In a subprocess, the function that it applies to each item."""
 
 
 def usable_cores() -> int:
@@ -35,26 +35,26 @@ def usable_cores() -> int:
 
 
 def in_processes(function: Callable[[T], R], items: Iterable[T], processes: int) -> Iterator[R]:
-    """Like `map`. This process is one of them, and works alone until the helpers have started."""
+    """Maps `function` over `items` in order. This process counts as one, and works alone until the others start."""
     if processes < 2:
         yield from map(function, items)
         return
     scratch = tempfile.mkdtemp()
-    helpers = loky.ProcessPoolExecutor(
+    pool = loky.ProcessPoolExecutor(
         processes - 1,
-        initializer=_become_helper,
+        initializer=_init_subprocess,
         initargs=(pickle.dumps(function), os.getpid(), scratch),
         env=ONE_THREAD,
     )
     idle = SimpleQueue[Callable[[T], R]]()
 
-    def on_a_helper(item: T) -> R:
-        file = helpers.submit(_help, item, scratch).result()
+    def run_in_subprocess(item: T) -> R:
+        file = pool.submit(_run_item, item, scratch).result()
         result: R = pickle.loads(file.read_bytes())
         file.unlink()
         return result
 
-    def on_an_idle_one(item: T) -> R:
+    def run_on_idle_process(item: T) -> R:
         work = idle.get()
         try:
             return work(item)
@@ -63,25 +63,25 @@ def in_processes(function: Callable[[T], R], items: Iterable[T], processes: int)
 
     idle.put(function)
     try:
-        places = 2 * (processes - 1)  # each helper has its next item waiting, as this process is slow to answer
-        for _ in range(places):
-            helpers.submit(int).add_done_callback(lambda _: idle.put(on_a_helper))
-        yield from in_threads(on_an_idle_one, items, 1 + places)
+        slots = 2 * (processes - 1)  # two items per subprocess, as this process is slow to hand out the next
+        for _ in range(slots):
+            pool.submit(int).add_done_callback(lambda _: idle.put(run_in_subprocess))
+        yield from in_threads(run_on_idle_process, items, 1 + slots)
     except loky.BrokenProcessPool as error:
         raise HelperLostError("a helper process was killed, perhaps for want of memory") from error
     finally:
-        helpers.shutdown(kill_workers=True)
+        pool.shutdown(kill_workers=True)
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _become_helper(pickled_function: bytes, parent: int, scratch: str) -> None:
+def _init_subprocess(pickled_function: bytes, parent: int, scratch: str) -> None:
     global _function
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # before the function's imports; Ctrl-C is the parent's to report
-    threading.Thread(target=_end_with, args=[parent, scratch], daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=[parent, scratch], daemon=True).start()
     _function = pickle.loads(pickled_function)
 
 
-def _end_with(parent: int, scratch: str) -> None:
+def _exit_with_parent(parent: int, scratch: str) -> None:
     try:
         psutil.Process(parent).wait()
     finally:
@@ -89,8 +89,8 @@ def _end_with(parent: int, scratch: str) -> None:
         os._exit(1)
 
 
-def _help(item: Any, scratch: str) -> Path:
-    """The result goes by a file: if a helper is killed halfway through a long message, loky waits for ever."""
+def _run_item(item: Any, scratch: str) -> Path:
+    """Runs one item and returns a file with the result: loky hangs if a subprocess is killed during a long message."""
     content, file = pickle.dumps(_function(item)), Path(scratch, uuid.uuid4().hex)
     with storage.as_input_error(f"{scratch}, where results wait (TMPDIR names another place)"):
         file.write_bytes(content)

@@ -1,7 +1,7 @@
-"""Marks the files that we write for users, so that only those are ever replaced unasked.
+"""Marks the files that we write for users, so that only those are ever replaced without --overwrite.
 
 A mark is the last thing in its file, in a form that the format's readers ignore. It has 33 hexadecimal digits: its
-version, a hash of the input's content, and a hash of all bytes before it, by which an edited file is no longer ours.
+version, a hash of the input's content, and a hash of all bytes before it, which reveals that a file was edited.
 """
 
 import hashlib
@@ -30,7 +30,7 @@ def _as_comment(mark: str) -> bytes:
 
 
 def _as_whitespace(mark: str) -> bytes:
-    """JSON has no comments, and a field in the last row alone would break readers that infer a table's columns."""
+    """Encodes a mark as spaces and tabs. JSON has no comments, and an extra field would break schema inference."""
     return f"{int(mark, 16):0{4 * MARK_DIGITS}b}\n".translate(str.maketrans("01", " \t")).encode()
 
 
@@ -56,11 +56,13 @@ _ENDINGS: dict[str, tuple[bytes, Callable[[str], bytes]]] = {
     ".gif": (b";", _as_gif_comment),
     ".npz": (b"\0\0", _as_zip_comment),
 }
-"""For each format: how a plain file ends, and what a marked one has instead."""
+"""For each format: the bytes that end an unmarked file, and the function that builds the marked ending instead."""
 
 
 @dataclass
 class Output:
+    """An output file that is written with a mark, and replaces only our own unedited files unless `overwrite`."""
+
     url: str
     source: str | None = None
     """The URL of the input that it is made from, if there is just one."""
@@ -68,21 +70,21 @@ class Output:
     """Whether the user chose this file, and not only its folder."""
     overwrite: bool = False
     source_hash: str | None = None
-    """Of the input, where that is only a part of `source`. Otherwise the file is hashed when that is needed."""
+    """The input's hash, if the input is only a part of `source`. Otherwise `source` is hashed on demand."""
 
     def input_hash(self) -> str:
-        """Tells inputs apart by their content: a folder may move, and another photo may take a name."""
+        """Returns the hash of the input's content. A path would not identify it: folders move, and names are reused."""
         self.source_hash = self.source_hash or (hash_of_file(self.source) if self.source else NO_INPUT)
         return self.source_hash
 
     def check(self) -> None:
         """Raises ExistingFileError if the file that is there may not be replaced."""
-        if not self.overwrite and storage.exists(self.url) and (objection := self._objection()):
-            raise ExistingFileError(f"{self.url} {objection}; --overwrite (overwrite=True) replaces it")
+        if not self.overwrite and storage.exists(self.url) and (reason := self._reason_to_keep()):
+            raise ExistingFileError(f"{self.url} {reason}; --overwrite (overwrite=True) replaces it")
 
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
-        """A temporary file, which is then marked and put in place."""
+        """Yields a temporary file, then appends the mark and moves the file into place."""
         plain_ending, marked_ending = _ENDINGS[_suffix(self.url)]
         with storage.writing(self.url) as file:
             yield file
@@ -95,7 +97,7 @@ class Output:
         with self.writing() as file:
             file.write(content)
 
-    def _objection(self) -> str | None:
+    def _reason_to_keep(self) -> str | None:
         if not storage.is_remote(self.url):
             if not (path := Path(storage.local_path(self.url))).is_file():
                 return "is not a plain file"
@@ -118,12 +120,12 @@ def hash_of_file(url: str) -> str:
     try:
         with storage.on_disk(url) as path, storage.as_input_error(url), Path(path).open("rb") as file:
             return _hash_of_start(file, file.seek(0, os.SEEK_END))
-    except InputError:  # it is named when it is read
+    except InputError:  # the error is reported when the file is read
         return NO_INPUT
 
 
 def source_hash_in(url: str) -> str | None:
-    """The hash of the input that we made this file from, or None if it is not ours, or was edited."""
+    """Returns the hash of the input that we made this file from, or None if the file is not ours or was edited."""
     if not (mark := _mark(url)):
         return None
     with storage.on_disk(url) as path, storage.as_input_error(url), Path(path).open("rb") as file:

@@ -1,4 +1,4 @@
-"""How long a server may stay away, and the waiting for it."""
+"""Retries with exponential backoff while a server is unavailable, up to a configurable timeout."""
 
 import errno
 import logging
@@ -13,10 +13,10 @@ from photo2strokes.common.errors import InputError, OutageError, TrainingError, 
 T = TypeVar("T")
 
 VARIABLE, DEFAULT_TIMEOUT = "PHOTO2STROKES_PATIENCE", 600
-LONGEST_PAUSE = 8
+MAX_BACKOFF = 8
 
 cancelled = threading.Event()
-"""Ends all waiting, so that no thread holds up the exit of a command."""
+"""Set to stop all retries, so that no thread delays a command's exit."""
 
 
 def timeout() -> float:
@@ -30,17 +30,17 @@ def timeout() -> float:
 
 
 def is_transient(error: BaseException) -> bool:
-    """Each client has its own errors for an outage, so this is all but a clear refusal or a fault in the code."""
+    """Returns False only for a clear refusal or a bug, since each client has its own error types for an outage."""
     refusals = (FileNotFoundError, FileExistsError, PermissionError, InputError, OutageError, TrainingError)
-    faults = (ValueError, TypeError, LookupError, AttributeError, AssertionError, RuntimeError, ImportError)
-    refused_by_number = getattr(error, "errno", None) in (errno.EINVAL, errno.ENOSYS, errno.ENOSPC)
-    return not (isinstance(error, refusals + faults) or refused_by_number)
+    bugs = (ValueError, TypeError, LookupError, AttributeError, AssertionError, RuntimeError, ImportError)
+    refused_by_errno = getattr(error, "errno", None) in (errno.EINVAL, errno.ENOSYS, errno.ENOSPC)
+    return not (isinstance(error, refusals + bugs) or refused_by_errno)
 
 
 def with_retries(
     subject: str, attempt: Callable[[], T], is_transient: Callable[[BaseException], bool] = is_transient
 ) -> T:
-    """Tries again, with growing pauses, after each error that may pass."""
+    """Calls `attempt`, retrying transient errors with exponential backoff. Raises OutageError after the timeout."""
     import tenacity  # not needed to draw or to train from local files
 
     def announce(state: tenacity.RetryCallState) -> None:
@@ -50,7 +50,7 @@ def with_retries(
 
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(lambda error: isinstance(error, Exception) and is_transient(error)),
-        wait=tenacity.wait_random_exponential(0.5, LONGEST_PAUSE),
+        wait=tenacity.wait_random_exponential(0.5, MAX_BACKOFF),
         stop=tenacity.stop_after_delay(timeout()) | tenacity.stop_when_event_set(cancelled),
         before_sleep=announce,
     )

@@ -1,6 +1,6 @@
-"""Files by URL: a path, or anything that fsspec opens.
+"""Reads and writes files by URL: a local path, or anything that fsspec opens.
 
-A store that has answered once is waited for when it goes away. One that never has is a mistake in the settings.
+Calls to a remote store are retried once it has answered at least once. Until then, a failure means bad settings.
 """
 
 import json
@@ -32,27 +32,27 @@ _answered: set[str] = set()
 
 
 def absolute(url: str | Path) -> str:
-    """A URL that means the same in any working directory."""
+    """Returns a URL that does not depend on the working directory."""
     url = str(url)
     return url.rstrip("/") if is_remote(url) else os.path.realpath(local_path(url))
 
 
 def local_path(url: str) -> str:
-    """The absolute path that a path or a file:// URL names. Only in a URL is %20 a space."""
+    """Returns the absolute path of a path or file:// URL. Escapes such as %20 are decoded only in a URL."""
     if scheme := _FILE_URL.match(url):
         url = unquote(url[scheme.end() :], errors="surrogateescape")
-    with suppress(RuntimeError):  # a name that begins with ~ and is no user's
+    with suppress(RuntimeError):  # a name that begins with ~ but names no user
         url = str(Path(url).expanduser())
     return str(Path(url).absolute())
 
 
 def join(url: str, *names: str) -> str:
-    """Appends names as they are, so a file:// URL, in which they would need escaping, becomes a path."""
+    """Appends names unescaped. A file:// URL, in which they would need escaping, becomes a path."""
     return posixpath.join(local_path(url) if _FILE_URL.match(url) else url, *names)
 
 
 def composed(name: str) -> str:
-    """macOS stores an accent apart from its letter in a file's name, and a spreadsheet does not."""
+    """Normalises a name to NFC. macOS stores accents in file names decomposed, and spreadsheets do not."""
     return unicodedata.normalize("NFC", name)
 
 
@@ -61,7 +61,7 @@ def is_remote(url: str) -> bool:
 
 
 def expect(url: str) -> None:
-    """For a process that knows from another that the store of `url` is there."""
+    """Marks the store of `url` as reachable, so that failures are retried. Use it if another process reached it."""
     _answered.add(_protocol(url))
 
 
@@ -95,12 +95,12 @@ def size(url: str) -> int:
 
 
 def read(url: str, max_bytes: int | None = None) -> bytes:
-    def whole(filesystem: AbstractFileSystem, path: str) -> bytes:
+    def read_all(filesystem: AbstractFileSystem, path: str) -> bytes:
         if max_bytes and filesystem.size(path) > max_bytes:
             raise InputError(f"{url}: the file is over {max_bytes >> 20} MiB")
         return bytes(filesystem.cat_file(path))
 
-    return _do(url, whole)
+    return _do(url, read_all)
 
 
 def read_text(url: str) -> str:
@@ -119,7 +119,7 @@ def read_range(url: str, start: int, end: int) -> bytes:
 
 @contextmanager
 def on_disk(url: str) -> Iterator[str]:
-    """The path of a file that is too large to hold, or of a copy of it."""
+    """Yields a local path for a file, downloading a remote one to a temporary copy. Nothing is held in memory."""
     if not is_remote(url):
         yield _do(url, lambda _, path: path)
         return
@@ -130,7 +130,7 @@ def on_disk(url: str) -> Iterator[str]:
 
 
 def write(url: str, content: bytes) -> None:
-    """The file appears whole or not at all. An object store's upload is atomic already."""
+    """Writes a file atomically. An object store's upload is atomic already."""
     if is_remote(url):
         _do(url, lambda filesystem, path: filesystem.pipe_file(path, content))
     else:
@@ -140,35 +140,35 @@ def write(url: str, content: bytes) -> None:
 
 @contextmanager
 def writing(url: str) -> Iterator[BinaryIO]:
-    """A temporary file that becomes `url` if the block ends without an error."""
+    """Yields a temporary file that becomes `url` if the block ends without an error."""
     if is_remote(url):
         with as_input_error(f"{url}, on its way through TMPDIR"), tempfile.TemporaryDirectory() as scratch:
             with Path(scratch, "upload").open("w+b") as file:
                 yield file
             _do(url, lambda filesystem, path: filesystem.put_file(file.name, path))
         return
-    target = Path(absolute(url))  # through a link, which so stays one
-    aside = target.with_name(f".{uuid.uuid4().hex}.partial")
+    target = Path(absolute(url))  # resolves symlinks, so that a link stays a link
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     with as_input_error(url):
         _make_folder(target.parent)
         try:
-            with aside.open("w+b") as file:
+            with partial.open("w+b") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
             with suppress(OSError):  # a private file stays private
-                shutil.copymode(target, aside)
-            aside.replace(target)
+                shutil.copymode(target, partial)
+            partial.replace(target)
         finally:
-            aside.unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
 
 
 def check_writable(folder: str) -> None:
-    """Before long work whose results go there. It makes no folder."""
-    there = absolute(folder)
-    while not is_remote(there) and not exists(there):
-        there = posixpath.dirname(there)
-    probe = join(there, f".probe-{uuid.uuid4().hex}")
+    """Raises InputError if `folder` cannot be written to, without creating it. Call it before long work."""
+    existing = absolute(folder)
+    while not is_remote(existing) and not exists(existing):
+        existing = posixpath.dirname(existing)
+    probe = join(existing, f".probe-{uuid.uuid4().hex}")
     try:
         write(probe, b"")
     except InputError as error:
@@ -188,7 +188,7 @@ def remove_folder(url: str) -> None:
 
 
 def names_below(url: str) -> list[str]:
-    """Of all files in a folder, relative to it."""
+    """Returns the sorted relative paths of all files below a folder."""
     return _do(url, lambda filesystem, path: sorted(posixpath.relpath(name, path) for name in filesystem.find(path)))
 
 
@@ -198,7 +198,7 @@ def _protocol(url: str) -> str:
 
 def _remote_filesystem(url: str) -> tuple[AbstractFileSystem, str]:
     plain, colons, rest = (url, "", "") if _CHAIN.match(url) else url.partition("::")
-    filesystem, path = fsspec.url_to_fs(plain + "_" * len(colons), use_listings_cache=False)  # others write there too
+    filesystem, path = fsspec.url_to_fs(plain + "_" * len(colons), use_listings_cache=False)  # listings go stale
     return filesystem, path.removesuffix("_" * len(colons)) + colons + rest.rstrip("/")
 
 

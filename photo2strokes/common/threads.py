@@ -12,6 +12,7 @@ R = TypeVar("R")
 
 
 def in_order(submit: Callable[[T], Future[R]], items: Iterable[T], ahead: int) -> Iterator[R]:
+    """Submits each item and yields the results in order, with up to `ahead` items submitted in advance."""
     pending: deque[Future[R]] = deque()
     for item in items:
         pending.append(submit(item))
@@ -31,10 +32,11 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> 
 
 @contextmanager
 def every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
-    over = threading.Event()
+    """Calls `action` every `seconds` in a background thread while the block runs."""
+    stopped = threading.Event()
 
     def repeat() -> None:
-        while not over.wait(seconds):
+        while not stopped.wait(seconds):
             action()
 
     thread = threading.Thread(target=repeat, daemon=True)
@@ -42,12 +44,12 @@ def every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
     try:
         yield
     finally:
-        over.set()
+        stopped.set()
         thread.join(seconds)
 
 
 def best_effort(action: Callable[[], None], seconds: float = 15) -> None:
-    """For tidying up after an error, whose cause may be the very server that `action` needs."""
+    """Runs `action` with a timeout and ignores its errors. Cleanup may need the very server that just failed."""
 
     def quietly() -> None:
         with suppress(Exception):

@@ -1,4 +1,4 @@
-"""JSON records that say which format they are, and in which version."""
+"""Reads and writes JSON files that record their format's name and version."""
 
 import json
 from collections.abc import Callable

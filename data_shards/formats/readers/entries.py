@@ -11,7 +11,7 @@ from photo2strokes.data_shards.sketches.sketch import Sketch
 MAX_POINTS, MAX_STROKES = 200_000, 20_000  # of one drawing
 MAX_TEXT_BYTES = 32 * 2**20  # of one drawing: an SVG, or a row
 MAX_ARRAY_BYTES = 2**30  # of a file that is read whole, unpacked
-MAX_EXPANSION = 200  # of a compressed file, once it passes MAX_TEXT_BYTES
+MAX_EXPANSION = 200  # of a compressed file, once it unpacks to over MAX_TEXT_BYTES
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class NamedSketch:
     is_file: bool = False
     """Whether the name is a file's path in its folder. Any other name is text from inside a file."""
     url: str = ""
-    """Of the file that it was read from."""
+    """The URL of the file that it was read from."""
 
 
 SketchEntry = NamedSketch | InputError | Callable[[], NamedSketch | InputError]
-"""An error stands in for a drawing that could not be read, so that the rest go on. A function reads one, anywhere."""
+"""A sketch, the error for an unreadable one (so that reading goes on), or a picklable function that reads one."""
 
 
 def check_counts(points: int, strokes: int = 0) -> None:
@@ -36,7 +36,7 @@ def check_counts(points: int, strokes: int = 0) -> None:
 
 
 def checked_sketch(points: np.ndarray, lifts: np.ndarray) -> Sketch:
-    """From absolute x, y, and for each a flag that is set where the pen lifts after it."""
+    """Builds a Sketch within the limits from absolute x, y points and flags that are set where the pen lifts."""
     check_counts(len(points), len(ends := np.flatnonzero(lifts) + 1))
     return Sketch.from_strokes(np.split(points, ends))
 

@@ -1,4 +1,4 @@
-"""Quick, Draw! rows, raw or simplified, plain or gzipped."""
+"""Reads Quick, Draw! ndjson files: raw or simplified, plain or gzipped."""
 
 import gzip
 import io
@@ -21,7 +21,7 @@ from photo2strokes.data_shards.formats.readers.entries import (
 )
 from photo2strokes.data_shards.sketches.sketch import Sketch
 
-MOST_STRANGE_LINES = 1000
+MAX_BAD_LINES = 1000
 
 
 def entries(stem: str, url: str) -> Iterator[SketchEntry]:
@@ -37,18 +37,18 @@ def _lines(url: str) -> Iterator[tuple[int, str]]:
     ):
         content = gzip.GzipFile(fileobj=packed) if url.lower().endswith(".gz") else packed
         file = io.TextIOWrapper(content, encoding=json.detect_encoding(content.peek(4)[:4]), errors="replace")
-        unpacked, number, strangers, rest = 0, 0, 0, ""
-        # In blocks, so that neither an endless line nor endless blank ones take long to refuse.
+        unpacked, number, bad_lines, rest = 0, 0, 0, ""
+        # Read in blocks, so that an endless line or endless blank lines are rejected quickly.
         while (block := file.read(2**20)) or rest:
             check_expansion(packed.tell(), unpacked := unpacked + len(block))
             *lines, rest = (rest + (block or "\n")).split("\n")
             if len(rest) > MAX_TEXT_BYTES:
                 raise ValueError(f"line {number + 1} is over {MAX_TEXT_BYTES >> 20} MiB")
-            for place, line in enumerate(lines if any(lines) else (), number + 1):
-                if line := line.lstrip("\ufeff").strip():  # joined files keep their byte order marks
-                    if (strangers := strangers + ('"drawing"' not in line)) > MOST_STRANGE_LINES:
-                        raise ValueError(f"over {MOST_STRANGE_LINES} of its lines are no rows")
-                    yield place, line
+            for line_number, line in enumerate(lines if any(lines) else (), number + 1):
+                if line := line.lstrip("\ufeff").strip():  # concatenated files keep their byte order marks
+                    if (bad_lines := bad_lines + ('"drawing"' not in line)) > MAX_BAD_LINES:
+                        raise ValueError(f"over {MAX_BAD_LINES} of its lines are no rows")
+                    yield line_number, line
             number += len(lines)
 
 

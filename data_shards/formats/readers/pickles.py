@@ -1,4 +1,4 @@
-"""Pickled arrays, read without running anything that the pickle names.
+"""Reads pickled NumPy arrays without running any code that the pickle names.
 
 Not even NumPy's own classes are called: a pickle can make them treat its bytes as addresses.
 """
@@ -13,11 +13,11 @@ import numpy as np
 
 
 def unpickled(content: bytes) -> Any:
-    """Pass what it holds to `array_of`. Raises ValueError."""
+    """Unpickles safely, with placeholders for arrays, which `array_of` converts. Raises ValueError."""
     try:
-        # This also checks every length against the content, before memory is set aside for it.
-        for opcode, place, _ in pickletools.genops(content):
-            if opcode.name.endswith("PUT") and isinstance(place, int) and place > len(content):
+        # This also checks every length against the content, before memory is allocated for it.
+        for opcode, argument, _ in pickletools.genops(content):
+            if opcode.name.endswith("PUT") and isinstance(argument, int) and argument > len(content):
                 raise ValueError("it is damaged")
         return _ArraysOnly(io.BytesIO(content), encoding="latin1").load()  # Python 2 wrote arrays' bytes as text
     except (pickle.UnpicklingError, AttributeError, LookupError, TypeError, OverflowError, MemoryError) as error:
@@ -25,7 +25,7 @@ def unpickled(content: bytes) -> Any:
 
 
 def check_repeats(items: Iterable[Any], size: int) -> None:
-    """A small pickle can name one large array any number of times."""
+    """Raises ValueError if the arrays far exceed the pickle's `size`: it can refer to one array many times."""
     contents = (
         item.state[-1] for item in items if isinstance(item, _Array) and isinstance(item.state, tuple) and item.state
     )
@@ -34,17 +34,17 @@ def check_repeats(items: Iterable[Any], size: int) -> None:
 
 
 def array_of(item: Any) -> Any:
-    """An array of numbers, or for an array of objects a list of such items. Raises ValueError."""
+    """Converts a placeholder to a numeric array, or an object array to a list of its items. Raises ValueError."""
     if not isinstance(item, _Array):
         raise ValueError("not an array")
     try:
-        _, shape, kind, is_fortran, data = item.state
-        if kind.code.startswith("O"):
+        _, shape, dtype, is_fortran, data = item.state
+        if dtype.code.startswith("O"):
             return list(data)
         content = data.encode("latin1") if isinstance(data, str) else data
-        if kind.code[0] not in "fiub" or not kind.code[1:].isdecimal():
+        if dtype.code[0] not in "fiub" or not dtype.code[1:].isdecimal():
             raise ValueError("not an array of numbers")
-        return np.frombuffer(content, kind.state[1] + kind.code).reshape(shape, order="F" if is_fortran else "C")
+        return np.frombuffer(content, dtype.state[1] + dtype.code).reshape(shape, order="F" if is_fortran else "C")
     except (AttributeError, LookupError, TypeError, OverflowError, SyntaxError) as error:
         raise ValueError("a damaged array") from error
 
@@ -57,13 +57,13 @@ class _Array:
         self.state = state
 
 
-class _Kind(_Array):
+class _Dtype(_Array):
     def __init__(self, code: str, *_: Any) -> None:
         self.code = code
 
 
-def _from_buffer(content: bytes, kind: _Kind, shape: tuple[int, ...], order: str) -> _Array:
-    (array := _Array()).state = (1, shape, kind, order == "F", content)
+def _from_buffer(content: bytes, dtype: _Dtype, shape: tuple[int, ...], order: str) -> _Array:
+    (array := _Array()).state = (1, shape, dtype, order == "F", content)
     return array
 
 
@@ -71,7 +71,7 @@ class _ArraysOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         stand_ins: dict[str, Any] = {  # new functions each time, as a pickle can set attributes on them
             "numpy.ndarray": lambda *_: None,
-            "numpy.dtype": lambda *given: _Kind(*given),
+            "numpy.dtype": lambda *given: _Dtype(*given),
             "numpy._core.multiarray._reconstruct": lambda *_: _Array(),
             "numpy._core.numeric._frombuffer": lambda *given: _from_buffer(*given),
             "_codecs.encode": lambda text, _: text,  # how protocol 2 holds bytes

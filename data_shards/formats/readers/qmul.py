@@ -1,4 +1,4 @@
-"""The `*_Coordinate` file of ChairV2 and ShoeV2: a pickled table of absolute x, y and a flag where the pen lifts."""
+"""Reads the `*_Coordinate` file of ChairV2 and ShoeV2: a pickled dict of (absolute x, y, pen lift) rows."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from photo2strokes.data_shards.formats.readers.pickles import array_of, check_re
 
 
 def entries(stem: str, url: str) -> Iterator[NamedSketch | InputError]:
-    """Named by their keys, such as `train/PHOTO_1`."""
+    """Yields the file's sketches, each named by its key, such as `train/PHOTO_1`."""
     with storage.as_input_error(url, ValueError):
         table = unpickled(content := storage.read(url, MAX_ARRAY_BYTES))
         if not isinstance(table, dict) or not all(isinstance(key, str) for key in table):

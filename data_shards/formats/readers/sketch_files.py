@@ -13,7 +13,7 @@ from photo2strokes.data_shards.formats.readers.entries import MAX_TEXT_BYTES, Na
 from photo2strokes.data_shards.formats.readers.scans import read_scan
 from photo2strokes.data_shards.photos.images import PHOTO_SUFFIXES
 
-_READERS_OF_MANY: dict[str, Callable[[str, str], Iterator[SketchEntry]]] = {
+_COLLECTION_READERS: dict[str, Callable[[str, str], Iterator[SketchEntry]]] = {
     ".ndjson": ndjson.entries,
     ".ndjson.gz": ndjson.entries,
     ".jsonl": ndjson.entries,
@@ -22,7 +22,7 @@ _READERS_OF_MANY: dict[str, Callable[[str, str], Iterator[SketchEntry]]] = {
     "_coordinate": qmul.entries,
 }
 SVG_SUFFIXES = (".svg", ".svgz")
-SKETCH_SUFFIXES = (*_READERS_OF_MANY, *SVG_SUFFIXES, *PHOTO_SUFFIXES)
+SKETCH_SUFFIXES = (*_COLLECTION_READERS, *SVG_SUFFIXES, *PHOTO_SUFFIXES)
 
 
 class BrokenFileError(CutOffError):
@@ -35,7 +35,7 @@ def read_sketches(urls: Sequence[str]) -> Iterator[NamedSketch | InputError]:
 
 
 def entries_of(files: Iterable[tuple[str, str]]) -> Iterator[SketchEntry]:
-    """The sketches in files, each given by its name and URL."""
+    """Yields the sketch entries of files, which are given as (name, URL)."""
     return chain.from_iterable(starmap(_entries_of, files))
 
 
@@ -44,7 +44,7 @@ def read_entry(entry: SketchEntry) -> NamedSketch | InputError:
 
 
 def find_sketches(inputs: InputFiles, urls: Sequence[str]) -> list[tuple[str, str]]:
-    """Each sketch file's name and URL. An image that `inputs` holds already is a photo or a mask, and no scan."""
+    """Returns each sketch file's (name, URL). Images that `inputs` already holds are photos or masks, not scans."""
     earlier = frozenset(inputs.urls)
     resolved = cache(lambda: set(map(storage.absolute, earlier)))
     files = [item for url in urls for item in inputs.find(url, SKETCH_SUFFIXES).items()]
@@ -65,7 +65,7 @@ def find_sketches(inputs: InputFiles, urls: Sequence[str]) -> list[tuple[str, st
 
 
 def _entries_of(name: str, url: str) -> Iterator[SketchEntry]:
-    reader = next((reader for suffix, reader in _READERS_OF_MANY.items() if url.lower().endswith(suffix)), None)
+    reader = next((reader for suffix, reader in _COLLECTION_READERS.items() if url.lower().endswith(suffix)), None)
     if reader is None:
         yield partial(_read_one, name, url)
         return

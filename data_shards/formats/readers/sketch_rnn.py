@@ -1,4 +1,4 @@
-"""sketch-rnn's .npz: arrays of drawings, each a row of offsets and pen states a point."""
+"""Reads sketch-rnn's .npz files: arrays of drawings, with one row of offsets and pen state per point."""
 
 import io
 import math
@@ -35,7 +35,7 @@ def entries(stem: str, url: str) -> Iterator[SketchEntry]:
         for member in members:
             key = member.filename.removesuffix(".npy")
             with archive.open(member) as file:
-                drawings = _drawings(file.read(member.file_size))  # which may be a lie, and bounds it then
+                drawings = _drawings(file.read(member.file_size))  # bounded, in case the declared size is false
             for index, rows in enumerate(drawings):
                 try:
                     yield NamedSketch(f"{stem}-{key}-{index}", _sketch(rows), url=url)
@@ -47,13 +47,13 @@ def _drawings(npy: bytes) -> Any:
     file = io.BytesIO(npy)
     is_first_version = np.lib.format.read_magic(file) == (1, 0)
     read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-    shape, is_fortran, kind = read_header(file)
-    if kind.hasobject and len(shape) == 1:
+    shape, is_fortran, dtype = read_header(file)
+    if dtype.hasobject and len(shape) == 1:
         check_repeats(drawings := array_of(unpickled(file.read())), len(npy))
         return drawings
-    if kind.kind not in "fiu" or len(shape) not in (2, 3) or not math.prod(shape):
-        raise ValueError(f"it holds an array of {kind} with the shape {shape}, which is no set of drawings")
-    array = np.frombuffer(npy, kind, offset=file.tell()).reshape(shape, order="F" if is_fortran else "C")
+    if dtype.kind not in "fiu" or len(shape) not in (2, 3) or not math.prod(shape):
+        raise ValueError(f"it holds an array of {dtype} with the shape {shape}, which is no set of drawings")
+    array = np.frombuffer(npy, dtype, offset=file.tell()).reshape(shape, order="F" if is_fortran else "C")
     return array if array.ndim == 3 else [array]
 
 

@@ -24,7 +24,7 @@ from photo2strokes.data_shards.raster import Pixels, encode_png, ink
 PICTURES, COLLECTIONS = (".svg", ".png", ".gif"), (".ndjson", ".npz")
 PNG_SIDE, GIF_SIDE = 1024, 512
 GIF_FRAME_MS, GIF_REST_MS = 50, 2000
-HELD_OUT = 0.05  # for each of an .npz's `valid` and `test`, which sketch-rnn expects
+HELD_OUT = 0.05  # fraction for each of an .npz's `valid` and `test`, which sketch-rnn expects
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class DrawingFormat:
             self.write_many(file, [(key, strokes)])
 
     def write_many(self, file: BinaryIO, drawings: Iterable[tuple[str, Strokes]]) -> None:
-        """Writes a collection, and holds one drawing at a time."""
+        """Writes an .ndjson or .npz collection, holding one drawing in memory at a time."""
         if self.suffix == ".npz":
             _write_npz(file, (strokes for _, strokes in drawings))
         else:
@@ -64,7 +64,7 @@ class DrawingFormat:
 
 
 def ndjson_row(strokes: Strokes, key: str) -> bytes:
-    """A Quick, Draw! row."""
+    """Encodes a drawing as one line of Quick, Draw! ndjson."""
 
     def number(value: float) -> float:
         return int(value) if value.is_integer() else float(f"{value:.6g}")
@@ -74,7 +74,7 @@ def ndjson_row(strokes: Strokes, key: str) -> bytes:
 
 
 def _write_npz(file: BinaryIO, drawings: Iterable[Strokes]) -> None:
-    """Writes sketch-rnn's three arrays. The drawings wait on disk until their count gives the split."""
+    """Writes sketch-rnn's three arrays. The drawings are spooled to disk, as the split depends on their count."""
     with tempfile.TemporaryFile() as spool, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         sizes = array("I")
         for strokes in drawings:
@@ -106,7 +106,7 @@ def _write_object_array(npy: IO[bytes], count: int, pickled_items: Iterable[byte
 
 
 def _pickle_body(item: object) -> bytes:
-    """The opcodes that push `item`, without the pickle's header and end."""
+    """Returns the pickle opcodes that push `item`, without the header and the STOP."""
     return pickle.dumps(item, protocol=3)[2:-1]
 
 

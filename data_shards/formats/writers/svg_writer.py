@@ -1,4 +1,4 @@
-"""Drawings as SVG: over their photo, drawing themselves, or on a plotter's page."""
+"""Writes drawings as SVG: in their photo's coordinates, animated, or on a plotter's page."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ Strokes = Sequence[NDArray[np.float32]]
 PageSize = tuple[float, float]
 
 PEN_WIDTH = 0.009  # of the drawing's longer side
-GENTLEST_CORNER = 0.8  # the cosine of a turn; at a gentler one the line is curved
+CORNER_COSINE = 0.8  # cosine of a turn; gentler turns are drawn as curves
 SECONDS_TO_DRAW = 4.0
 PAGES = {"a3": (297, 420), "a4": (210, 297), "a5": (148, 210), "a6": (105, 148), "letter": (215.9, 279.4)}
 PAGE_MARGIN, PLOTTER_PEN = 0.07, 0.5  # of the shorter side, and in millimetres
@@ -26,7 +26,7 @@ path { stroke-dasharray: 1 2; animation: draw var(--time) linear var(--wait) bac
 
 
 def svg(strokes: Strokes, size: PageSize, *, animated: bool = False, page: str | None = None) -> str:
-    """One path a stroke, in drawing order. An animated one draws itself once, with no script."""
+    """Returns an SVG with one path per stroke, in drawing order. An animated one plays once, with no script."""
     pen, unit = pen_width(strokes, size), ""
     if page:
         size, pen, unit = millimetres(page), PLOTTER_PEN, "mm"
@@ -46,6 +46,7 @@ def pen_width(strokes: Strokes, size: PageSize) -> float:
 
 
 def millimetres(page: str) -> PageSize:
+    """Returns the width and height in mm of a page such as "a4", "a4-landscape" or "300x200"."""
     name = page.lower().removesuffix("-landscape")
     if name in PAGES:
         width, height = PAGES[name]
@@ -58,10 +59,10 @@ def millimetres(page: str) -> PageSize:
 
 
 def timetable(strokes: Strokes) -> list[tuple[float, float]]:
-    """When each stroke starts and how long it takes, for a pen that moves at one speed and pauses between."""
+    """Returns each stroke's start and duration in seconds, for a pen at constant speed that pauses between strokes."""
     lengths = np.array([stroke_length(stroke) for stroke in strokes])
-    turns = lengths + 0.02 * (lengths.sum() or 1)
-    times = SECONDS_TO_DRAW * turns / (turns.sum() or 1)
+    weights = lengths + 0.02 * (lengths.sum() or 1)
+    times = SECONDS_TO_DRAW * weights / (weights.sum() or 1)
     return list(zip(times.cumsum() - times, times, strict=True))
 
 
@@ -73,15 +74,15 @@ def animated_paths(strokes: Strokes) -> str:
 
 
 def path_data(stroke: NDArray[np.float32]) -> str:
-    """Through every point: in curves where the line bends gently, and straight up to its corners."""
+    """Returns SVG path data through every point: curved where the line bends gently, and straight at corners."""
     points = stroke[np.concatenate([[True], np.diff(stroke, axis=0).any(1)])].astype(float)
     if len(points) == 1:
         return f"M{_numbers(points)}L{_numbers(points)}"  # a dot is a line of no length, shown by its round cap
     moves = np.diff(points, axis=0)
     lengths = np.hypot(*moves.T)[:, None]
     headings, handles = moves / lengths, np.zeros_like(points)
-    is_gentle = (headings[:-1] * headings[1:]).sum(1, keepdims=True) > GENTLEST_CORNER
-    # By the shorter neighbour, or a long straight line would bow.
+    is_gentle = (headings[:-1] * headings[1:]).sum(1, keepdims=True) > CORNER_COSINE
+    # Scale the Bézier handles by the shorter neighbouring segment, or a long straight line would bow.
     handles[1:-1] = is_gentle * (headings[:-1] + headings[1:]) * np.minimum(lengths[:-1], lengths[1:]) / 6
     return f"M{_numbers(points[0])}" + "".join(
         f"C{_numbers(np.array([start + leave, end - arrive, end]))}"
@@ -98,6 +99,6 @@ def _numbers(points: np.ndarray) -> str:
 def _centred(strokes: Strokes, page: PageSize) -> Strokes:
     if not strokes:
         return strokes
-    points, room = np.concatenate(strokes), np.array(page) - 2 * PAGE_MARGIN * min(page)
-    scale = 1 / ((np.ptp(points, axis=0) / room).max() or 1)
+    points, available = np.concatenate(strokes), np.array(page) - 2 * PAGE_MARGIN * min(page)
+    scale = 1 / ((np.ptp(points, axis=0) / available).max() or 1)
     return [(stroke - (points.min(0) + points.max(0)) / 2) * scale + np.array(page) / 2 for stroke in strokes]

@@ -1,4 +1,4 @@
-"""The style of each element of an SVG, as a viewer on a light screen computes it. cssselect2 matches the selectors."""
+"""Computes each SVG element's style as a viewer on a light screen would. cssselect2 matches the selectors."""
 
 import math
 import re
@@ -23,7 +23,7 @@ INHERITED = (
 PIXELS = {"px": 1, "in": 96, "cm": 96 / 2.54, "mm": 96 / 25.4, "q": 24 / 25.4, "pt": 96 / 72, "pc": 16, "rem": 16}
 EMS = {"em": 1, "ex": 0.5, "ch": 0.5}
 _EMBEDDED_FILE = re.compile(r"base64,[\w+/=\s]+")
-_TRUE_OF_THE_SCREEN = re.compile(
+_MATCHING_MEDIA = re.compile(
     r"all|screen|\((color|min-.*|prefers-color-scheme:light|prefers-reduced-motion:no-preference)\)"
 )
 
@@ -49,9 +49,9 @@ class Style:
         return self.values.get(name, "").strip().lower()
 
     def length(self, name: str, whole: float, default: float = 0.0) -> float:
-        """In user units. A percentage is of `whole`."""
+        """Returns a length property in user units. A percentage is relative to `whole`."""
         function, bracket, _ = (text := self.values.get(name, "")).partition("(")
-        if bracket and not name.endswith(("opacity", "stroke-width")):  # only these can do without their value
+        if bracket and not name.endswith(("opacity", "stroke-width")):  # only these may fall back to the default
             raise ValueError(f"lengths given by {function.strip()}() are not supported")
         return default if (value := self.to_length(text, whole)) is None else value
 
@@ -65,12 +65,12 @@ class Style:
         return min(1.0, max(0.0, self.length(name, 1, default=1)))
 
     def link(self, name: str) -> str | None:
-        """The id in a value such as url(#id)."""
+        """Returns the id in a value such as url(#id), or None."""
         found = re.match(r"""\s*url\(\s*['"]?[^#)]*#([^'")\s]+)""", self.values.get(name, ""), re.IGNORECASE)
         return found[1] if found else None
 
     def colour(self, name: str, default: str = "none") -> Colour | None:
-        """The first colour in the value, which after a link is its fallback."""
+        """Returns the first colour in a property's value. After a url(), that is the fallback colour."""
         found = _colour(self.values.get(name, default))
         if found == "currentcolor":
             found = _colour(self.values.get("color", "black"))
@@ -78,7 +78,7 @@ class Style:
 
 
 class Cascade:
-    """Gives each element the winner of its attributes, the style sheets' rules and its own `style`."""
+    """Resolves each element's style from its attributes, the style sheets' rules and its own `style`."""
 
     def __init__(self, root: Element) -> None:
         sheets = (each for each in root.iter("style") if _media_applies(each.get("media", "")))
@@ -93,7 +93,7 @@ class Cascade:
                 if not selector.pseudo_element:
                     matcher.add_selector(selector, _declarations(tinycss2.serialize(rule.content)))
         self._from_sheets: dict[Element, list[tuple[Declaration, ...]]] = {}
-        for element in _counting_steps().from_xml_root(root).iter_subtree() if matcher.order else ():
+        for element in _limited_wrapper().from_xml_root(root).iter_subtree() if matcher.order else ():
             self._from_sheets[element.etree_element] = [declarations for *_, declarations in matcher.match(element)]
 
     def style_of(self, element: Element, parent: Style) -> Style:
@@ -129,12 +129,12 @@ def _rules(nodes: list[Any]) -> Iterator[Any]:
 
 
 def _media_applies(queries: str) -> bool:
-    """Whether a list of media queries holds for a large, light screen."""
+    """Returns whether a list of media queries holds for a large, light screen."""
 
     def holds(query: str) -> bool:
         words = re.findall(r"\([^()]*\)|[\w-]+", query)
         terms = ("".join(word.split()) for word in words if word not in ("not", "only", "and"))
-        return all(map(_TRUE_OF_THE_SCREEN.fullmatch, terms)) != ("not" in words)
+        return all(map(_MATCHING_MEDIA.fullmatch, terms)) != ("not" in words)
 
     return any(map(holds, re.split(r",|\bor\b", queries.lower())))
 
@@ -200,8 +200,8 @@ def _colour(text: str) -> Colour | str | None:
     return Colour((red, green, blue), found.alpha)
 
 
-def _counting_steps() -> Any:
-    """cssselect2's wrapper for elements, with a limit: a few combinators can make matching take exponential time."""
+def _limited_wrapper() -> Any:
+    """Returns cssselect2's ElementWrapper with a step limit: combinators can make matching take exponential time."""
     steps = 0
 
     def attribute(wrapper: object, name: str) -> Any:

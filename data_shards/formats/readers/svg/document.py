@@ -15,8 +15,8 @@ from photo2strokes.data_shards.formats.readers.svg.css import Cascade, Colour, S
 from photo2strokes.data_shards.formats.readers.svg.marks import OPAQUE, Mark
 from photo2strokes.data_shards.formats.readers.svg.svg_shapes import Box, Matrix, Size
 
-MAX_DEPTH, MAX_ELEMENTS = 100, 50_000  # with every <use>, clip and mask spelled out
-FAINTEST = 0.02  # opacity
+MAX_DEPTH, MAX_ELEMENTS = 100, 50_000  # with every <use>, clip and mask expanded
+FAINTEST = 0.02  # fainter paint is ignored
 WHITE = Colour((1, 1, 1))
 _NUMBER = re.compile(r"\d+\.?\d*|\.\d+")
 _LUMINANCE = (0.2125, 0.7154, 0.0721)
@@ -29,7 +29,7 @@ def check_structure(depth: int, elements: int) -> None:
 
 @dataclass(frozen=True)
 class Context:
-    """What an element gets from those around it."""
+    """The state that an element inherits from its ancestors."""
 
     viewport: Size
     style: Style = field(default_factory=Style)
@@ -38,7 +38,7 @@ class Context:
     layer: tuple[int, ...] = ()
     depth: int = 0
     inside: str = "svg"
-    """Or "clipPath" or "mask"."""
+    """What is being rendered: "svg", "clipPath" or "mask"."""
 
     def through(self, matrix: Matrix) -> "Context":
         return replace(self, matrix=self.matrix @ matrix)
@@ -50,13 +50,13 @@ class Document:
         self.style = self.cascade.style_of(root, Style())
         self._by_id = {element.get("id"): element for element in reversed(list(root.iter()))}
         self._parents = {child: element for element in root.iter() for child in element}
-        self._styles_in_place = {root: self.style}
+        self._defined_styles = {root: self.style}
         self._clips: dict[tuple[Element, bytes], Geometry] = {}
         self._elements = self._numbers = self._points = 0
         self._smallest_extent = 0.0
 
     def marks(self, page: Size) -> list[Mark]:
-        """In the page's pixels, and not yet clipped to it."""
+        """Returns the painted shapes in painting order, in page pixels, not yet clipped to the page."""
         self._smallest_extent = 0.1 * max(page)
         matrix, viewport = svg_shapes.viewport_transform(self.style, (0, 0, *page))
         context = Context(viewport, self.style, matrix, self.style.opacity("opacity"), depth=1)
@@ -69,7 +69,7 @@ class Document:
         return [mark for child in children for mark in self._marks_of(child, context)]
 
     def _marks_of(self, element: Element, outer: Context, use: Style | None = None) -> list[Mark]:
-        """`use` is the style of the <use> that shows this element."""
+        """Returns an element's painted shapes. `use` is the style of the <use> that refers to it, if any."""
         self._elements += 1
         check_structure(outer.depth + 1, self._elements)
         is_masking_image = element.tag == "image" and outer.inside == "mask"
@@ -97,12 +97,12 @@ class Document:
             target = self._linked(element)
             return [] if target is None else self._marks_of(target, context, use=style)
         if element.tag in ("svg", "symbol") and element is not self.root:
-            place = svg_shapes.box_of(style, context.viewport, default=context.viewport)
-            if min(place[2:]) <= 0:
+            box = svg_shapes.box_of(style, context.viewport, default=context.viewport)
+            if min(box[2:]) <= 0:
                 return []
-            matrix, viewport = svg_shapes.viewport_transform(style, place)
+            matrix, viewport = svg_shapes.viewport_transform(style, box)
             marks = self._children(element, replace(context.through(matrix), viewport=viewport))
-            return marks if style.keyword("overflow") in ("visible", "auto") else within(marks, place, context.matrix)
+            return marks if style.keyword("overflow") in ("visible", "auto") else within(marks, box, context.matrix)
         if element.tag == "image":  # what it would show is not known, so it masks nothing within its box
             return [replace(mark, pen=None, fill=WHITE) for mark in self._shape("rect", context)]
         return (
@@ -140,7 +140,7 @@ class Document:
         return [mark] if lines else []
 
     def _paint(self, context: Context, name: str, default: str) -> Colour | None:
-        """A gradient counts as its mean colour, and a pattern as a grey that hides nothing."""
+        """Returns the fill or stroke colour: a gradient's mean colour, or for a pattern a grey that hides nothing."""
         colour, server = context.style.colour(name, default), self._by_id.get(context.style.link(name) or "")
         if server is not None and server.tag == "pattern":
             colour = Colour((0.5, 0.5, 0.5), 0.5) if name == "stroke" or context.inside == "mask" else None
@@ -158,7 +158,7 @@ class Document:
             if gradient is None or gradient.find("stop") is not None:
                 break
             gradient = self._linked(gradient)
-        stops = [self._style_in_place(stop) for stop in ([] if gradient is None else gradient.findall("stop")[:16])]
+        stops = [self._defined_style(stop) for stop in ([] if gradient is None else gradient.findall("stop")[:16])]
         colours = [(stop.colour("stop-color", "black"), stop.opacity("stop-opacity")) for stop in stops]
         if not (rows := [(*colour.rgb, colour.alpha * opacity) for colour, opacity in colours if colour]):
             return None
@@ -180,7 +180,7 @@ class Document:
         return marks
 
     def _area_shown_by(self, definition: Element, element: Element, outer: Context) -> Geometry:
-        style, is_mask = self._style_in_place(definition), definition.tag == "mask"
+        style, is_mask = self._defined_style(definition), definition.tag == "mask"
         context = Context(outer.viewport, style, outer.matrix, depth=outer.depth + 1, inside=definition.tag)
         check_structure(context.depth, self._elements)
         if not is_mask:
@@ -192,26 +192,24 @@ class Document:
             if is_mask and definition.get("maskUnits") == "userSpaceOnUse" and "width" in style.values:
                 marks = within(marks, svg_shapes.box_of(style, outer.viewport, outer.viewport), outer.matrix)
             self._clips[key] = (
-                _lit_area(marks, by_alpha=style.keyword("mask-type") == "alpha")
+                _unmasked_area(marks, by_alpha=style.keyword("mask-type") == "alpha")
                 if is_mask
                 else regions.areas_of(shapely.union_all([mark.filled_area for mark in marks]))
             )
         return self._clips[key]
 
     def _box(self, element: Element, context: Context) -> Box:
-        """The bounding box of an element's content, in its own coordinates."""
+        """Returns the bounding box of an element's content, in its own coordinates."""
         lines = [line for mark in self._content(element, replace(context, matrix=np.eye(3))) for line in mark.lines]
         points = np.concatenate(lines or [np.zeros((1, 2))])
         (left, top), (width, height) = points.min(0), np.ptp(points, axis=0)
         return left, top, width, height
 
-    def _style_in_place(self, element: Element) -> Style:
-        """Clips, masks and gradients inherit from where they stand, and not from where they are used."""
-        if element not in self._styles_in_place:
-            self._styles_in_place[element] = self.cascade.style_of(
-                element, self._style_in_place(self._parents[element])
-            )
-        return self._styles_in_place[element]
+    def _defined_style(self, element: Element) -> Style:
+        """Returns an element's style where it is defined: clips, masks and gradients do not inherit where used."""
+        if element not in self._defined_styles:
+            self._defined_styles[element] = self.cascade.style_of(element, self._defined_style(self._parents[element]))
+        return self._defined_styles[element]
 
     def _linked(self, element: Element) -> Element | None:
         link = element.get("href") or element.get("{http://www.w3.org/1999/xlink}href") or ""
@@ -231,8 +229,8 @@ def within(marks: list[Mark], box: Box, matrix: Matrix) -> list[Mark]:
     ]
 
 
-def _lit_area(marks: list[Mark], by_alpha: bool) -> Geometry:
-    """Where a mask lets anything through."""
+def _unmasked_area(marks: list[Mark], by_alpha: bool) -> Geometry:
+    """Returns the area that a mask leaves visible."""
     area = shapely.Polygon()
     for mark in marks:
         for paint, painted in ((mark.fill, "filled_area"), (mark.pen, "stroked_area")):

@@ -1,4 +1,4 @@
-"""From the shapes of a vector picture, laid over each other, to the pen strokes that stay in view."""
+"""Turns the overlapping shapes of a vector image into the pen strokes that remain visible."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,16 +16,16 @@ from photo2strokes.data_shards.formats.readers.svg.css import Colour
 from photo2strokes.data_shards.formats.readers.svg.regions import Points
 from photo2strokes.data_shards.sketches.tracing import in_drawing_order
 
-SIDE = 1024  # pixels that the drawing spans, where it must be rendered
-WIDEST_PEN = 0.06  # of the drawing; what is wider is a surface, unless the drawing's usual line is nearly as wide
-WIDEST_ICON_PEN = 0.2
-UNEVENNESS = 2.5  # times the usual line's width, as where lines meet
+SIDE = 1024  # pixels that the drawing spans when a shape must be rasterised
+MAX_PEN = 0.06  # of the drawing's size; wider is a surface, unless the median line is nearly as wide
+MAX_ICON_PEN = 0.2
+WIDTH_RATIO = 2.5  # how many times wider than the median a line may get, as where lines meet
 OPAQUE = 0.9
 SAME_COLOUR = 6 / 255
-SAME_POINT, SHORTEST_REMNANT = 0.0005, 0.005  # of the drawing
-MOST_TRACED = 200  # times the drawing's area, in the boxes of all filled shapes
-MOST_OVERLAPS = 100_000  # of a shape's box and that of a later, opaque one
-FEWEST_PIECES = 4  # that lie end to end, to be one stroke in a file whose other strokes are whole
+SAME_POINT, MIN_REMNANT = 0.0005, 0.005  # of the drawing
+MAX_TRACED = 200  # total area of all filled shapes' bounding boxes, in drawing areas
+MAX_OVERLAPS = 100_000  # between a shape's bounding box and that of a later, opaque one
+MIN_PIECES = 4  # this many pieces end to end are joined, even in a file whose other strokes are whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,9 @@ class Mark:
     cap: str = "butt"
     even_odd: bool = False
     opacity: float = 1.0
-    """Of the groups around it."""
+    """The combined opacity of the enclosing groups."""
     layer: tuple[int, ...] = ()
-    """The translucent groups around it. It hides only what lies in the same ones."""
+    """The enclosing translucent groups. The shape hides only shapes in the same groups."""
     clip: Geometry | None = None
     is_rectangle: bool = False
     is_filtered: bool = False
@@ -60,7 +60,7 @@ class Mark:
         return parts
 
     def slack(self, extent: float) -> float:
-        """How far its centre line may lie past an edge, and still be seen along it."""
+        """Returns how far the centre line may lie beyond an edge and still be visible along it."""
         return max(self.pen_width / 4 if self.pen else 0, 2 * SAME_POINT * extent)
 
     @cached_property
@@ -77,7 +77,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class _Occluder:
-    """An opaque area that hides the ink before it."""
+    """An opaque area that hides the ink painted before it."""
 
     place: int
     area: Geometry
@@ -86,7 +86,7 @@ class _Occluder:
 
 
 def visible_strokes(marks: Sequence[Mark], paper: Colour, *, joins_segments: bool = True) -> list[Points]:
-    """The lines that differ from what lies behind them, less the parts that later shapes hide."""
+    """Returns the lines that contrast with what lies behind them, without the parts that later shapes hide."""
     coloured = [mark for mark in marks if not all(_same(paint or paper, paper) for paint in (mark.pen, mark.fill))]
     if not (lines := [line for mark in coloured for line in mark.clipped_lines]):
         return []
@@ -100,9 +100,9 @@ class _Page:
         self.marks, self.paper, self.extent = marks, paper, extent
         outlined = [mark for mark in marks if mark.fill and not mark.pen and not mark.filled_area.is_empty]
         boxes = np.diff(shapely.bounds([mark.filled_area for mark in outlined]).reshape(-1, 2, 2), axis=1) / extent
-        if boxes.clip(max=1).prod(-1).sum() > MOST_TRACED:
-            raise ValueError(f"its filled shapes span the drawing over {MOST_TRACED} times")
-        self.widest = max(WIDEST_PEN * extent, UNEVENNESS * self._median_width(outlined))
+        if boxes.clip(max=1).prod(-1).sum() > MAX_TRACED:
+            raise ValueError(f"its filled shapes span the drawing over {MAX_TRACED} times")
+        self.widest = max(MAX_PEN * extent, WIDTH_RATIO * self._median_width(outlined))
         self.occluders = [occluder for place in range(len(marks)) for occluder in self._occluders_of(place)]
         self.tree = shapely.STRtree([occluder.area for occluder in self.occluders])
         self.overlapping, overlaps = list[list[_Occluder]](), 0
@@ -111,8 +111,8 @@ class _Page:
             self.overlapping.append(
                 [self.occluders[index] for index in sorted(found) if self.occluders[index].place > place]
             )
-            if (overlaps := overlaps + len(self.overlapping[-1])) > MOST_OVERLAPS:
-                raise ValueError(f"its shapes overlap over {MOST_OVERLAPS:,} times")
+            if (overlaps := overlaps + len(self.overlapping[-1])) > MAX_OVERLAPS:
+                raise ValueError(f"its shapes overlap over {MAX_OVERLAPS:,} times")
 
     def strokes_of(self, place: int) -> list[Points]:
         mark = self.marks[place]
@@ -122,24 +122,24 @@ class _Page:
             lines = self._centre_lines(mark)
         else:
             lines = self._on_surfaces(place)
-        return [part for line in lines for part in self._uncovered(line, place)]
+        return [part for line in lines for part in self._unoccluded(line, place)]
 
     def _median_width(self, outlined: list[Mark]) -> float:
-        """The median width of the drawing's lines by length, be they stroked or long filled shapes."""
+        """Returns the length-weighted median width of the drawing's lines, whether stroked or long filled shapes."""
         pens = [(mark.pen_width, sum(map(raster.stroke_length, mark.clipped_lines))) for mark in self.marks if mark.pen]
         parts = shapely.get_parts([mark.filled_area for mark in outlined if not _same(mark.fill, self.paper)])
         for part in parts[shapely.length(parts) ** 2 > 20 * shapely.area(parts)]:
             width = 2 * part.area / part.length
             if (
-                UNEVENNESS * width < WIDEST_PEN * self.extent
-                or regions.inner_width(part, width / 8) < UNEVENNESS * width
+                WIDTH_RATIO * width < MAX_PEN * self.extent
+                or regions.inner_width(part, width / 8) < WIDTH_RATIO * width
             ):  # no solid patch
                 pens.append((width, part.length / 2))
-        widths, lengths = np.reshape([pen for pen in pens if pen[0] < WIDEST_ICON_PEN * self.extent], (-1, 2)).T
+        widths, lengths = np.reshape([pen for pen in pens if pen[0] < MAX_ICON_PEN * self.extent], (-1, 2)).T
         return float(np.quantile(widths, 0.5, weights=lengths, method="inverted_cdf")) if lengths.any() else 0.0
 
     def _occluders_of(self, place: int) -> list[_Occluder]:
-        """Surfaces, broad brushes and all of the paper's colour. A pen's line leaves whole the lines it crosses."""
+        """Returns a mark's areas that hide ink: surfaces, broad brushes and paper-coloured paint, but no pen lines."""
         mark, occluders = self.marks[place], []
         if (
             (fill := mark.fill)
@@ -156,7 +156,7 @@ class _Page:
         return bool(area.area > self.widest**2 / 2 and regions.inner_width(area, self.widest / 16) > self.widest)
 
     def _on_surfaces(self, place: int) -> list[Points]:
-        """The parts of a line of the paper's colour that show, as they lie on surfaces of other colours."""
+        """Returns the parts of a paper-coloured line that are visible because they lie on other colours."""
         mark = self.marks[place]
         near = (
             self.occluders[index] for index in self.tree.query(shapely.multipoints(np.concatenate(mark.lines)).envelope)
@@ -169,14 +169,14 @@ class _Page:
         lines, surfaces = mark.clipped_lines if mark.pen else self._centre_lines(mark), shapely.union_all(below)
         return [part for line in lines for part in regions.cut(line, surfaces, keep_inside=True)]
 
-    def _uncovered(self, line: Points, place: int) -> list[Points]:
+    def _unoccluded(self, line: Points, place: int) -> list[Points]:
         mark, parts = self.marks[place], [line]
         for occluder in self.overlapping[place]:
             only_crosses = occluder.is_line and _same(occluder.colour, mark.pen or mark.fill)
             if parts and self.marks[occluder.place].can_hide(mark) and not only_crosses:
                 area = regions.grown(occluder.area, -mark.slack(self.extent))
                 parts = [piece for part in parts for piece in regions.cut(part, area, keep_inside=False)]
-        shortest = SHORTEST_REMNANT * self.extent + mark.slack(0)
+        shortest = MIN_REMNANT * self.extent + mark.slack(0)
         return [part for part in parts if part is line or raster.stroke_length(part) > shortest]
 
     def _centre_lines(self, mark: Mark) -> list[Points]:
@@ -192,7 +192,7 @@ class _Page:
         cv2.fillPoly(ink, outline, 1)
         inside = cv2.distanceTransform(ink, cv2.DIST_L2, 3)
         if inside.max() > widest:
-            # A surface is no ink. But a traced drawing is one shape, whose lines must not go with its solid patches.
+            # Solid patches are not ink. Remove only them, as an auto-traced drawing is one shape with its lines.
             ink[(to_a_patch := raster.distance_to(inside > widest)) < 2 * widest] = 0
             _, pieces, statistics, _ = cv2.connectedComponentsWithStats(ink)
             at_a_patch = np.unique(pieces[to_a_patch < 2 * widest + 2]).astype(int)
@@ -213,13 +213,13 @@ def _joined(strokes: list[Points], gap: float) -> list[Points]:
     runs = backwards if 2 * len(backwards) < len(forwards) else forwards
     joined, is_segmented = list[Points](), len(strokes) > 2 * len(runs)
     for run in runs:
-        is_one = is_segmented or len(run) >= FEWEST_PIECES
+        is_one = is_segmented or len(run) >= MIN_PIECES
         joined += [np.concatenate([line[shared:] for line, shared in run])] if is_one else [line for line, _ in run]
     return joined
 
 
 def _runs(strokes: list[Points], gap: float) -> list[list[tuple[Points, int]]]:
-    """Groups the lines that each begin with the last point or two of the one before, and says with how many."""
+    """Groups lines that begin with the last one or two points of the previous line, each with that overlap count."""
     runs: list[list[tuple[Points, int]]] = []
     for before, line in zip([np.empty((0, 2)), *strokes], strokes, strict=False):
         counts = (n for n in (1, 2) if n <= min(len(before), len(line)) and abs(before[-n:] - line[:n]).max() <= gap)

@@ -1,4 +1,4 @@
-"""Reads the lines that a viewer would show of an SVG, in the order in which they stand in the file."""
+"""Reads the visible lines of an SVG as strokes, in document order."""
 
 import codecs
 import gzip
@@ -23,14 +23,14 @@ from photo2strokes.data_shards.formats.readers.svg.regions import Points
 from photo2strokes.data_shards.formats.readers.svg.svg_shapes import Size
 from photo2strokes.data_shards.sketches.sketch import Sketch
 
-WINDOW = 1000.0  # what a percentage is of, where the file leaves its size to the viewer
-ENDLESS = 2e9  # beyond any coordinate
+WINDOW = 1000.0  # the viewport size for percentages, if the file gives no size
+UNBOUNDED = 2e9  # beyond any coordinate
 BLACK = Colour((0, 0, 0))
 _DAMAGE = (ElementTree.ParseError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 
 def parse_svg(content: bytes) -> Sketch:
-    """Takes a plain or gzipped file. Raises ValueError."""
+    """Returns the sketch in a plain or gzipped SVG. Raises ValueError if it is unreadable."""
     try:
         with np.errstate(all="ignore"):
             document = Document(_tree(_unpacked(content)))
@@ -53,7 +53,7 @@ def _unpacked(content: bytes) -> bytes:
 
 
 class _BoundedTree(ElementTree.TreeBuilder):
-    """Stops at the limits, and drops SVG's namespace from the tags."""
+    """A tree builder that enforces the depth and element limits, and drops SVG's namespace from the tags."""
 
     depth = count = 0
 
@@ -68,7 +68,7 @@ class _BoundedTree(ElementTree.TreeBuilder):
 
 
 def _tree(content: bytes) -> Element:
-    # In one piece: fed in blocks, expat scans a long attribute again for each, such as an embedded image.
+    # Parse in one call: fed in blocks, expat rescans a long attribute, such as an embedded image, for each block.
     root = ElementTree.fromstring(content, ElementTree.XMLParser(target=_BoundedTree()))
     if root.tag != "svg":
         raise ValueError("its root is not <svg>")
@@ -76,42 +76,42 @@ def _tree(content: bytes) -> Element:
 
 
 def _page_size(root: Style) -> Size:
-    """In pixels. A side that is left to the viewer's window follows from the `viewBox`, or else is endless."""
+    """Returns the page size in pixels. An unspecified side follows from the `viewBox`, or else is unbounded."""
     width, height = (root.to_length(root.values.get(side, ""), math.nan) or math.nan for side in ("width", "height"))
     if view := svg_shapes.view_box(root):
         scale = next((ratio for ratio in (width / view[2], height / view[3]) if ratio > 0), 1)
         return width if width > 0 else scale * view[2], height if height > 0 else scale * view[3]
-    return width if width > 0 else ENDLESS, height if height > 0 else ENDLESS
+    return width if width > 0 else UNBOUNDED, height if height > 0 else UNBOUNDED
 
 
 def _strokes(document: Document, page: Size, is_ours: bool) -> list[Points]:
-    width, height = (WINDOW if side == ENDLESS else side for side in page)
+    width, height = (WINDOW if side == UNBOUNDED else side for side in page)
     paper = document.style.colour("background-color") or document.style.colour("background")
     paper, marks = paper if paper and paper.alpha >= 0.5 else None, list[Mark]()
     for mark in document.marks((width, height)):
-        if not _spans_the_page(mark, (width, height), is_endless=ENDLESS in page):
+        if not _spans_the_page(mark, (width, height), is_unbounded=UNBOUNDED in page):
             marks += [mark] if mark.pen or mark.fill else []
         elif mark.is_filtered or (marks and mark.layer):
             continue  # grain, or a tint
         elif mark.fill and mark.fill.alpha * mark.opacity >= (OPAQUE if marks else 0.5):
             paper, marks = mark.fill, []
-    on_the_page = marks if min(page) == ENDLESS else within(marks, (0, 0, *page), np.eye(3))
+    on_the_page = marks if min(page) == UNBOUNDED else within(marks, (0, 0, *page), np.eye(3))
     marks = on_the_page if any(mark.clipped_lines for mark in on_the_page) else marks
     paper = paper or (BLACK if _is_for_a_dark_page(marks) else WHITE)
     return visible_strokes(marks, paper, joins_segments=not is_ours)
 
 
 def _is_for_a_dark_page(marks: list[Mark]) -> bool:
-    """Whether the first line is white, and so erases nothing, and no line is dark."""
+    """Returns whether the page is meant to be dark: the first line is white, so erases nothing, and none is dark."""
     paints = [paint for mark in marks if (paint := mark.pen or mark.fill)]
     is_light = all(sum(paint.rgb) > 1.5 for mark in marks for paint in (mark.pen, mark.fill) if paint)
     return bool(paints) and min(paints[0].rgb) > 0.97 and is_light
 
 
-def _spans_the_page(mark: Mark, page: Size, is_endless: bool) -> bool:
-    """Whether it is a box around the whole page: its background or its frame, and no part of the drawing."""
+def _spans_the_page(mark: Mark, page: Size, is_unbounded: bool) -> bool:
+    """Returns whether a mark is a box around the whole page: a background or frame, not part of the drawing."""
     if len(mark.lines) > 1 or not (mark.is_rectangle or (mark.fill and 4 <= len(mark.lines[0]) <= 6)):
         return False
-    if is_endless:  # then only a box of 100% does
+    if is_unbounded:  # then only a box of 100% spans it
         return bool(np.allclose(np.ptp(mark.lines[0], axis=0), page))
     return bool(mark.filled_area.intersection(shapely.box(0, 0, *page)).area >= 0.96 * page[0] * page[1])

@@ -14,7 +14,7 @@ MAX_CROSSINGS = 50_000  # of one shape's outline with itself
 
 
 def filled(outlines: Sequence[Points], even_odd: bool) -> Geometry:
-    """The area that the outlines enclose, by SVG's even-odd or nonzero rule."""
+    """Returns the area that the outlines enclose, by SVG's even-odd or nonzero rule."""
     rings = [np.vstack([line, line[:1]]) for line in outlines if len(line) > 2]
     if len(rings) == 1 and (polygon := shapely.Polygon(rings[0])).is_valid:
         return polygon
@@ -34,7 +34,7 @@ def filled(outlines: Sequence[Points], even_odd: bool) -> Geometry:
 
 
 def stroked(lines: Sequence[Points], width: float, cap: str) -> Geometry:
-    """The area that a pen of this width covers."""
+    """Returns the area that a pen of this width covers along the lines."""
     lines = [line if len(line) > 1 else line.repeat(2, 0) for line in lines]
     _checked_segments(lines)
     cap_style = cap if cap in ("round", "square") else "flat"
@@ -42,30 +42,30 @@ def stroked(lines: Sequence[Points], width: float, cap: str) -> Geometry:
 
 
 def common(one: Geometry | None, other: Geometry) -> Geometry:
-    """The intersection of two areas. None is the whole plane."""
+    """Returns the intersection of two areas. None stands for the whole plane."""
     return other if one is None else areas_of(shapely.intersection(one, other))
 
 
 @lru_cache(64)
 def grown(area: Geometry, distance: float) -> Geometry:
-    """Or shrunk, for a distance below 0."""
+    """Returns the area grown by `distance`, or shrunk if that is negative."""
     return area.buffer(distance, quad_segs=2)
 
 
 def inner_width(area: Geometry, tolerance: float) -> float:
-    """The diameter of the largest circle that fits inside."""
+    """Returns the diameter of the largest circle that fits inside the area."""
     return 0.0 if area.is_empty else 2 * float(shapely.maximum_inscribed_circle(area, tolerance).length)
 
 
 def areas_of(geometry: Geometry) -> Geometry:
-    """Leaves out the lines and points that remain where areas only touch."""
+    """Returns only the polygons, without the lines and points that remain where areas merely touch."""
     if geometry.geom_type.endswith("Polygon"):
         return geometry
     return shapely.MultiPolygon([part for part in shapely.get_parts(geometry) if part.geom_type == "Polygon"])
 
 
 def cut(line: Points, area: Geometry, *, keep_inside: bool) -> list[Points]:
-    """The parts of a line on one side of an area's boundary, in the line's own order and direction."""
+    """Returns the parts of a line inside or outside an area, in the line's own order and direction."""
     shapely.prepare(area)
     path = as_geometry(line)
     if not area.intersects(path) or area.covers(path):
@@ -74,9 +74,9 @@ def cut(line: Points, area: Geometry, *, keep_inside: bool) -> list[Points]:
     crossing = np.flatnonzero(shapely.intersects(area, segments) & ~shapely.contains_properly(area, segments))
     points, owners = shapely.get_coordinates(shapely.intersection(segments[crossing], area.boundary), return_index=True)
     owners, own = crossing[owners], np.arange(len(line))
-    shares = np.hypot(*(points - line[owners]).T) / np.maximum(shapely.length(segments[owners]), 1e-300)
-    places = np.union1d(own, (owners + shares).round(9))  # along the line, counted in its points
-    along = np.column_stack([np.interp(places, own, axis) for axis in line.T])
+    fractions = np.hypot(*(points - line[owners]).T) / np.maximum(shapely.length(segments[owners]), 1e-300)
+    positions = np.union1d(own, (owners + fractions).round(9))  # as fractional point indices
+    along = np.column_stack([np.interp(positions, own, axis) for axis in line.T])
     is_kept = shapely.intersects_xy(area, (along[:-1] + along[1:]) / 2) == keep_inside
     runs = np.flatnonzero(np.diff(is_kept, prepend=False, append=False)).reshape(-1, 2)
     return [along[start : stop + 1] for start, stop in runs]
@@ -91,7 +91,7 @@ def _segments(lines: Sequence[Points]) -> Points:
 
 
 def _checked_segments(lines: Sequence[Points]) -> Points:
-    """Refuses lines that cross themselves so often that their area would fill the memory."""
+    """Returns the lines' segments. Raises ValueError if they cross so often that their area would exhaust memory."""
     segments = _segments(lines)
     if len(segments) ** 2 > 2 * MAX_CROSSINGS:
         tree, crossings = shapely.STRtree(shapely.linestrings(segments)), 0

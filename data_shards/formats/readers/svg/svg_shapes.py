@@ -12,14 +12,14 @@ from photo2strokes.data_shards.formats.readers.svg.css import Style
 from photo2strokes.data_shards.formats.readers.svg.regions import Points
 
 SHAPES = ("path", "line", "polyline", "polygon", "rect", "circle", "ellipse")
-FLATNESS = 0.0005  # of a shape: about how far the points of a curve may leave it
+FLATNESS = 0.0005  # approximate max error of a flattened curve, as a fraction of the shape's size
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _FLAT_3D = re.compile(r"(translateZ|translate3d)\([0px,\s]*\)", re.IGNORECASE)  # a hint to browsers
 _CLOSES = re.compile(r"[zZ][zZ\s,]*")
 _CSS_PATH = re.compile(r"""\s*path\(\s*['"](.*)['"]\s*\)\s*""", re.DOTALL)
 _TRANSFORMS = ("matrix", "rotate", *(name + axis for name in ("translate", "scale", "skew") for axis in ("", "x", "y")))
 _TRANSLATION = re.compile(r"translate([xy]?)\s*\(([^()]*[a-df-z%][^()]*)\)", re.IGNORECASE)  # one with units
-_SHARES = {"left": "0%", "top": "0%", "center": "50%", "right": "100%", "bottom": "100%"}
+_ORIGINS = {"left": "0%", "top": "0%", "center": "50%", "right": "100%", "bottom": "100%"}
 
 Size = tuple[float, float]
 Box = tuple[float, float, float, float]
@@ -29,7 +29,7 @@ Matrix = np.ndarray
 
 
 def diagonal(viewport: Size) -> float:
-    """What a percentage is of, in a length that has no direction."""
+    """Returns the normalised diagonal, which percentages refer to in lengths that have no direction."""
     return math.hypot(*viewport) / math.sqrt(2)
 
 
@@ -44,7 +44,7 @@ def box_of(style: Style, viewport: Size, default: Size = (0, 0)) -> Box:
 
 
 def path_data(tag: str, style: Style, viewport: Size) -> str:
-    """Any shape as a path's `d`."""
+    """Returns any shape as path data (a `d` attribute)."""
     length, (width, height) = style.length, viewport
     if tag == "path":
         data = style.values.get("d", "")
@@ -74,15 +74,15 @@ def subpaths(data: str, smallest_extent: float) -> Iterator[Points]:
         if isinstance(segment, svgelements.Move):
             yield from [np.array(points)] if len(points) > 1 else []
             points = []
-        elif not isinstance(segment, svgelements.Linear) and (pieces := _pieces(segment, tolerance)) > 1:
+        elif not isinstance(segment, svgelements.Linear) and (pieces := _chord_count(segment, tolerance)) > 1:
             points += [(x, y) for x, y in segment.npoint(np.linspace(0, 1, pieces + 1)[1:-1])]
         points.append(end)
     if len(points) > 1 or len(segments) == 1:  # a lone move is how Sketchy writes a dot
         yield np.array(points)
 
 
-def _pieces(curve: svgelements.PathSegment, tolerance: float) -> int:
-    """How many chords follow a curve. Their error falls with the square of their number."""
+def _chord_count(curve: svgelements.PathSegment, tolerance: float) -> int:
+    """Returns how many chords approximate a curve within `tolerance`. The error falls with their number squared."""
     if isinstance(curve, svgelements.Arc):
         bend = max(curve.rx, curve.ry) * curve.sweep**2 / 8
     else:
@@ -91,7 +91,7 @@ def _pieces(curve: svgelements.PathSegment, tolerance: float) -> int:
 
 
 def transform_of(style: Style, viewport: Size, bounds: Callable[[], Box]) -> Matrix:
-    """An element's `transform`, about its `transform-origin`. `bounds` gives the box of its content."""
+    """Returns an element's `transform` about its `transform-origin`. `bounds` gives its content's bounding box."""
     if (text := _FLAT_3D.sub("", style.keyword("transform")).strip()) in ("", "none"):
         return np.eye(3)
     if unknown := set(re.findall(r"([\w-]+)\s*\(", text)) - set(_TRANSFORMS):
@@ -110,8 +110,8 @@ def transform_of(style: Style, viewport: Size, bounds: Callable[[], Box]) -> Mat
     first, second = [*(style.keyword("transform-origin").split() or ["0", "0"]), "center"][:2]
     if first in ("top", "bottom") or second in ("left", "right"):
         first, second = second, first
-    x += style.to_length(_SHARES.get(first, first), width) or 0
-    y += style.to_length(_SHARES.get(second, second), height) or 0
+    x += style.to_length(_ORIGINS.get(first, first), width) or 0
+    y += style.to_length(_ORIGINS.get(second, second), height) or 0
     return np.asarray(onto((x, y, 1, 1)) @ _as_array(own) @ onto((-x, -y, 1, 1)))
 
 
@@ -121,7 +121,7 @@ def view_box(style: Style) -> Box | None:
 
 
 def viewport_transform(style: Style, place: Box) -> tuple[Matrix, Size]:
-    """Fits the `viewBox` of an <svg> or a <symbol> into its place. Also returns the viewport of its content."""
+    """Returns the matrix that fits an <svg>'s or <symbol>'s `viewBox` into `place`, and its content's viewport."""
     if not (view := view_box(style)):
         return onto((*place[:2], 1, 1)), place[2:]
     aspect = " ".join(style.values.get("preserveAspectRatio", "xMidYMid").split())
@@ -129,7 +129,7 @@ def viewport_transform(style: Style, place: Box) -> tuple[Matrix, Size]:
 
 
 def onto(box: Box) -> Matrix:
-    """Maps the unit square onto a box."""
+    """Returns the matrix that maps the unit square onto a box."""
     return np.array([[box[2], 0, box[0]], [0, box[3], box[1]], [0, 0, 1]], float)
 
 
