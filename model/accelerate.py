@@ -1,8 +1,8 @@
-"""What makes a step fast. It computes the same terms, with some layers in bfloat16 and, on a GPU, TF32 products.
+"""Speeds up a training step. The terms stay the same, with some layers in bfloat16 and, on a GPU, TF32 matmuls.
 
 On a GPU a step is thousands of kernels that each fill a fraction of the GPU. So `CapturedStep` records it once
-as a CUDA graph, with its independent branches on streams of their own and its element-wise chains compiled.
-Outside that, `fused` and `on_parallel_streams` simply call their arguments.
+as a CUDA graph, with its independent branches on separate streams and its element-wise chains compiled.
+Outside a captured step, `fused` and `on_parallel_streams` simply call their arguments.
 """
 
 import functools
@@ -41,7 +41,7 @@ def mode(**changes: Any) -> Iterator[None]:
 
 
 def fused(function: Callable[P, T]) -> Callable[P, T]:
-    """Compiles the function in a captured step."""
+    """Decorates a function so that it runs through `torch.compile` in a captured step, and eagerly elsewhere."""
     compiled = functools.cache(lambda: torch.compile(function, dynamic=False, fullgraph=True))
 
     @functools.wraps(function)
@@ -54,47 +54,47 @@ def fused(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def on_parallel_streams(*branches: Callable[[], T]) -> list[T]:
-    """Calls branches that do not depend on each other; autograd runs their backward passes alike."""
+    """Calls independent branches, each on its own CUDA stream if captured. Their backward passes run the same way."""
     if not _mode.streams:
         return [branch() for branch in branches]
-    trunk, streams, results = torch.cuda.current_stream(), [torch.cuda.Stream() for _ in branches], []
+    main, streams, results = torch.cuda.current_stream(), [torch.cuda.Stream() for _ in branches], []
     for stream in streams:
-        stream.wait_stream(trunk)
+        stream.wait_stream(main)
     for stream, branch in zip(streams, branches, strict=True):
         with torch.cuda.stream(stream):
             results.append(branch())
     for stream in streams:
-        trunk.wait_stream(stream)
-    # Streams come from a small pool: a later branch must not be handed memory that the trunk still reads.
+        main.wait_stream(stream)
+    # Streams come from a small pool: a later branch must not be handed memory that the main stream still reads.
     for result in tree_leaves(results):
-        result.record_stream(trunk)
+        result.record_stream(main)
     return results
 
 
 def static_shapes() -> bool:
-    """Whether shapes must not depend on the data, which rules out skipping the padding of sketches."""
+    """Returns whether shapes must not depend on the data, which rules out skipping the padding of sketches."""
     return _mode.static_shapes
 
 
 def reduced_precision() -> AbstractContextManager[object]:
-    """Marks layers that may run in bfloat16. Positions, and the states of a pen that is fed its own, never do."""
+    """Marks layers that may run in bfloat16. Pen positions, and the state of a sampling loop, stay in float32."""
     device_type = _mode.bfloat16_on
     return torch.autocast(device_type, torch.bfloat16, cache_enabled=False) if device_type else nullcontext()
 
 
 def recurrent(lstm: nn.LSTM, inputs: Tensor, state: tuple[Tensor, Tensor] | None = None) -> Tensor:
-    """Each step's output. Only a CPU's is reduced: cuDNN's in bfloat16 has not been tried."""
+    """Returns the LSTM's output at each step. It uses bfloat16 only on a CPU: cuDNN's has not been tried in it."""
     if _mode.bfloat16_on != "cpu":
         outputs: Tensor = lstm(inputs, state)[0]
     else:
-        with reduced_precision():  # torch picks the kernel by the inputs' type, before autocast sees them
+        with reduced_precision():  # torch picks the kernel by the inputs' dtype, before autocast sees them
             outputs = lstm(inputs.bfloat16(), state)[0].float()
     return outputs
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For work too small to share. Its rounding is then also the same on any number of cores."""
+    """Runs a small job on one torch thread, which also makes its rounding independent of the number of cores."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -104,14 +104,14 @@ def one_thread() -> Iterator[None]:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware: emulated, it is far slower than float32."""
+    """Returns whether the device has bfloat16 in hardware. Emulated bfloat16 is far slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return torch.cpu._is_avx512_bf16_supported()
 
 
 class CapturedStep(Generic[T]):
-    """Replays `step`, which may change nothing but its results. The next call overwrites those."""
+    """Replays `step` as a CUDA graph. `step` must have no side effects, and each call overwrites the last results."""
 
     def __init__(
         self, step: Callable[[Mapping[str, Tensor]], T], example: Mapping[str, Tensor], noise: torch.Generator
@@ -142,7 +142,7 @@ def compiler_settings() -> Iterator[None]:
     import torch._dynamo
     import torch._functorch.config
 
-    # Every layer shape is compiled apart, and a discriminator's forward pass serves two backward ones.
+    # Every layer shape is compiled separately, and a discriminator's forward pass serves two backward passes.
     with torch._dynamo.config.patch(recompile_limit=256), torch._functorch.config.patch(donated_buffer=False):
         yield
 

@@ -9,7 +9,7 @@ from photo2strokes.common.errors import InputError
 
 
 def gpu_fault(device: str = "cuda") -> str | None:
-    """Why torch cannot compute on this GPU, or None. It also lists a card that is too old for its build."""
+    """Returns why torch cannot use this GPU, or None. It runs a kernel, as torch also lists GPUs too old for it."""
     if not torch.cuda.is_available():
         return f"torch {torch.__version__} finds no GPU"
     try:
@@ -21,7 +21,7 @@ def gpu_fault(device: str = "cuda") -> str | None:
 
 
 def choose_device(wanted: str | None = None) -> str:
-    """The device that was asked for, or else a GPU if there is one that works."""
+    """Returns the requested device, or by default a GPU if one works and otherwise the CPU."""
     if wanted is None:
         if (fault := gpu_fault()) and torch.cuda.is_available():
             logging.getLogger(__name__).warning(f"Using the CPU, as {fault}")

@@ -1,4 +1,4 @@
-"""A trained model: drawing with it, and keeping it as safetensors with a JSON config."""
+"""A trained model: drawing with it, and storing it as safetensors with a JSON config."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from photo2strokes.model.networks import Networks, from_pixels, mean_of, to_pixe
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.style import Style
 
-AT_ONCE = 64  # drawings, which bounds memory
+MAX_BATCH = 64  # drawings per forward pass, which bounds memory
 
 
 @dataclass(frozen=True)
@@ -40,49 +40,49 @@ class Model:
 
     @classmethod
     def load(cls, folder: str, seed: int = 0) -> Self:
-        """The seed is for the networks that the model lacks."""
+        """Loads a saved model. `seed` initialises the networks that its weights file lacks."""
         model = cls.untrained(ModelConfig.read(folder), seed)
         url = storage.join(folder, WEIGHTS_FILE)
         try:
-            model._learnt().load_state_dict(read_tensors(url))
+            model._trained_networks().load_state_dict(read_tensors(url))
         except (RuntimeError, AttributeError) as error:
             raise InputError(f"{url}: the weights do not fit the model's config") from error
         return model
 
     def only_for_drawing(self, device: str) -> Self:
-        """A CPU multiplies a few rows by a matrix almost twice as fast when it is stored column by column."""
+        """Moves the model to `device` and makes G_S's weights column-major: almost 2× faster for small CPU batches."""
         for layer in self.nets.to(device).G_S.modules():
             if isinstance(layer, nn.Linear):
                 layer.weight.data = layer.weight.data.T.contiguous().T
         return self
 
     def save(self, folder: str) -> None:
-        write_tensors(storage.join(folder, WEIGHTS_FILE), self._learnt().state_dict())
+        write_tensors(storage.join(folder, WEIGHTS_FILE), self._trained_networks().state_dict())
         self.config.write(folder)
 
     def draw(self, photos: Sequence[Pixels], seeds: Sequence[int], style: Style | None = None) -> list[Sketch]:
         """Draws preprocessed photos in the unit square, each from its own seed.
 
-        Rounding depends on the size of a batch and can tip a choice; a photo drawn alone is drawn exactly alike.
+        Rounding depends on the batch size and can change a sample, so only a photo drawn alone is exactly reproducible.
         """
         style = style or self.nets.DEFAULT_STYLE
         shown = np.stack([self.nets.shown(raster.resize(photo, self.config.size.image), style) for photo in photos])
-        return self._sketches(lambda pixels: self.nets.translate(from_pixels(pixels)), shown, seeds, style)
+        return self._draw_in_batches(lambda pixels: self.nets.translate(from_pixels(pixels)), shown, seeds, style)
 
     def redraw(self, sketches: Sequence[Sketch], seeds: Sequence[int], style: Style | None = None) -> list[Sketch]:
-        """G_S(E_S(sketch))."""
+        """Returns each sketch's reconstruction, G_S(E_S(sketch))."""
         points, style = self._points(sketches), style or self.nets.DEFAULT_STYLE
-        return self._sketches(lambda batch: mean_of(self.nets.E_S(batch)), points, seeds, style)
+        return self._draw_in_batches(lambda batch: mean_of(self.nets.E_S(batch)), points, seeds, style)
 
     @torch.no_grad()
     def imagine(self, sketches: Sequence[Sketch]) -> Iterator[Pixels]:
         if not self.config.imagines:
             raise InputError("this model never learnt to imagine photos: it has no G_I")
-        for start in range(0, len(sketches), AT_ONCE):
-            points = torch.from_numpy(self._points(sketches[start : start + AT_ONCE])).to(self.nets.device)
+        for start in range(0, len(sketches), MAX_BATCH):
+            points = torch.from_numpy(self._points(sketches[start : start + MAX_BATCH])).to(self.nets.device)
             yield from to_pixels(self.nets.imagine(points)).contiguous().cpu().numpy()
 
-    def _learnt(self) -> nn.Module:
+    def _trained_networks(self) -> nn.Module:
         return nn.ModuleDict({name: self.nets.get_submodule(name) for name in self.config.learnt})
 
     def _points(self, sketches: Sequence[Sketch]) -> Floats:
@@ -90,12 +90,12 @@ class Model:
         return stroke5.from_sketches(prepared, self.config.preprocessing.max_points)
 
     @torch.inference_mode()
-    def _sketches(
+    def _draw_in_batches(
         self, encode: Callable[[Tensor], Tensor], inputs: np.ndarray, seeds: Sequence[int], style: Style
     ) -> list[Sketch]:
         if min(seeds) < 0:
             raise InputError(f"the seed must be 0 or more, not {min(seeds)}")
-        sketches, count = [], max(1, AT_ONCE // style.tries)
+        sketches, count = [], max(1, MAX_BATCH // style.tries)
         for start in range(0, len(inputs), count):
             latents = encode(torch.from_numpy(inputs[start : start + count]).to(self.nets.device))
             steps = self.config.preprocessing.max_points

@@ -37,15 +37,17 @@ class Preset:
 
 @dataclass(frozen=True)
 class Family:
+    """One architecture: its sizes, and how to build its networks and batches."""
+
     name: str
     presets: Mapping[str, Preset]
     """One for each of SIZE_NAMES."""
     default_gpu_size: str
     networks: Callable[[Any], "Networks"]
-    """Builds the ten networks from the family's own kind of size. They also define how it draws."""
+    """Builds the ten networks from the family's subclass of Size. They also define how it draws."""
     batch_maker: Callable[[], type["BatchMaker"]]
     extra_terms: tuple[str, ...] = ()
-    """Keys of `objective.TERM_GROUPS` that it trains with beside Eq. 6."""
+    """Keys of `objective.TERM_GROUPS` that it trains with in addition to Eq. 6."""
 
     def size_from(self, fields: Mapping[str, Any]) -> Size:
         return type(self.presets["small"].size)(**fields)

@@ -18,10 +18,10 @@ class ModelConfig:
     recipe: str
     size_name: str
     size: Size
-    """Spelled out, so that a model opens even if the name comes to mean other sizes."""
+    """Stored in full, so that a model still loads if the preset of that name changes."""
     preprocessing: Preprocessing
     learnt: tuple[str, ...]
-    """The networks that training has reached. The weights file holds no others."""
+    """The networks that have been trained. The weights file holds no others."""
 
     @classmethod
     def untrained(cls, recipe: str, size_name: str, preprocessing: Preprocessing) -> "ModelConfig":
@@ -41,7 +41,7 @@ class ModelConfig:
 
     @property
     def saw_photos(self) -> bool:
-        """Whether it learnt from real photos. Synthetic ones train E_I, but no G_I."""
+        """Whether it was trained on real photos. Synthetic photos train E_I, but not G_I."""
         return self.imagines if "painted" in RECIPES[self.recipe].terms else self.draws
 
     @classmethod

@@ -6,9 +6,9 @@ from torch import Tensor
 
 
 class Noise:
-    """Draws noise for `total` samples and keeps `rows` of it.
+    """Samples noise for a global batch of `total` and keeps `rows` of it.
 
-    So a sample's noise depends on its place in the global batch, and not on how many workers share that.
+    So a sample's noise depends on its place in the global batch, and not on the number of workers.
     """
 
     def __init__(self, total: int, rows: slice, device: torch.device) -> None:

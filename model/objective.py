@@ -15,22 +15,22 @@ from photo2strokes.model.networks import Networks, from_pixels, mean_of
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.recipes import Recipe
 
-MIRROR_WEIGHT = 8  # at 1 the latent game drowns it in T_S→I
+IMAGINED_WEIGHT = 8  # of `painted_photo`; at 1 the latent GAN term dominates T_S→I's gradient
 
 
 def kl_divergence(moments: Tensor) -> Tensor:
-    """Against a unit Gaussian, for each dimension of the latent."""
+    """Returns the KL divergence from a unit Gaussian, averaged over the latent's dimensions."""
     mean, log_variance = moments.chunk(2, 1)
     return 0.5 * (mean.square() + log_variance.exp() - log_variance - 1).mean()
 
 
 def gan_loss(logits: Tensor, *, called_real: bool) -> Tensor:
-    """Eq. 3 and 4: −log D where the verdict should be "real", and −log(1 − D) where it should not."""
+    """Returns the loss of Eq. 3 and 4: −log D if the target label is real, and −log(1 − D) if it is fake."""
     return F.softplus(-logits if called_real else logits).mean()
 
 
 def pull(latents: Tensor, *, towards: Tensor) -> Tensor:
-    """An L1 of Eq. 5. The target is held still, or the cheapest way to meet it is one latent for all inputs."""
+    """Returns an L1 of Eq. 5. The target is detached, or the latents would collapse to one for all inputs."""
     return F.l1_loss(latents, towards.detach())
 
 
@@ -41,9 +41,9 @@ class Latents:
         self.nets, self.batch, self.noise, self.sketches = nets, batch, noise, batch["sketches"]
         encodings = {"sketches": lambda: nets.E_S(self.sketches)}
         if "photos" in batch:
-            shown = from_pixels(batch["photos"])
-            self.photos = shown[:, :3]  # without any cues
-            encodings["photos"] = lambda: nets.E_I(shown)
+            inputs = from_pixels(batch["photos"])
+            self.photos = inputs[:, :3]  # without any cue channels
+            encodings["photos"] = lambda: nets.E_I(inputs)
         if "edges" in batch:
             encodings["edges"] = torch.no_grad()(lambda: nets.E_S(batch["edges"]))
         self.moments: dict[str, Tensor] = dict(zip(encodings, on_parallel_streams(*encodings.values()), strict=True))
@@ -57,33 +57,33 @@ class Latents:
         self.z_si: Tensor = nets.T_SI(self.z_s)
         self.z_isi: Tensor = nets.T_SI(self.z_is)
         if "synthetic_photos" in batch:
-            _ = self.imagined  # two terms read it, and on a GPU each has a stream of its own
+            _ = self.imagined  # computed now, as two terms read it from separate CUDA streams
 
     @cached_property
     def imagined(self) -> Tensor:
-        """G_I(T_S→I(E_S(s)))."""
+        """The photos generated from the sketches, G_I(T_S→I(E_S(s)))."""
         photos: Tensor = self.nets.G_I(self.z_si)
         return photos
 
     def drawn_sketches(self) -> Tensor:
-        """G_S(T_I→S(E_I(i))), with G_S fed its own points."""
+        """Returns the sketches G_S(T_I→S(E_I(i))), sampled autoregressively."""
         return self.nets.fakes(self.z_is, self.nets.drawing_noise(self.noise, self.sketches.shape[1]))
 
     def sketch_loss(self, latents: Tensor) -> Tensor:
         return self.nets.sketch_loss(latents, self.sketches, self.noise)
 
     def painted_loss(self) -> Tensor:
-        """G_S(T_I→S(E_I(mock))) must give back the sketch that the mock was painted from. A row's mocks add up."""
-        mocks, sketches = self.batch["synthetic_photos"], self.batch["synthetic_targets"]
-        latents = self.nets.translate(from_pixels(mocks.flatten(0, 1)))
-        return mocks.shape[1] * self.nets.sketch_loss(latents, sketches, self.noise)
+        """Returns the loss of drawing each synthetic photo as its source sketch, summed over a row's photos."""
+        photos, sketches = self.batch["synthetic_photos"], self.batch["synthetic_targets"]
+        latents = self.nets.translate(from_pixels(photos.flatten(0, 1)))
+        return photos.shape[1] * self.nets.sketch_loss(latents, sketches, self.noise)
 
     def photo_loss(self, latents: Tensor) -> Tensor:
         return F.l1_loss(self.nets.G_I(latents), self.photos)
 
     def painted_photo_loss(self) -> Tensor:
-        """The mirror: a sketch is imagined as its own mock. Without it, imagined photos stay line drawings."""
-        return MIRROR_WEIGHT * F.l1_loss(self.imagined, from_pixels(self.batch["synthetic_photos"][:, 0, ..., :3]))
+        """Returns the L1 from a sketch's imagined photo to its synthetic one. Without it, G_I gives line drawings."""
+        return IMAGINED_WEIGHT * F.l1_loss(self.imagined, from_pixels(self.batch["synthetic_photos"][:, 0, ..., :3]))
 
     def _sample(self, moments: Tensor) -> Tensor:
         mean, log_variance = moments.chunk(2, 1)
@@ -97,7 +97,7 @@ class Weights:
     gamma: float
 
     def of(self, role: "Role") -> float:
-        """Eq. 6: the GAN terms + λ · (reconstruction + α · KL) + γ · Cycle+."""
+        """Returns a term's weight in Eq. 6: the GAN terms + λ · (reconstruction + α · KL) + γ · Cycle+."""
         return {"gan": 1, "reconstruction": self.lambda_, "kl": self.lambda_ * self.alpha, "cycle": self.gamma}[role]
 
 
@@ -119,7 +119,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Adversary:
-    """A GAN term. One verdict on the fakes gives both the generators' loss and the discriminator's."""
+    """A GAN term. One discriminator pass over the fakes gives both the generators' loss and the discriminator's."""
 
     name: str
     discriminator: str
@@ -130,8 +130,8 @@ class Adversary:
     needs: tuple[Need, ...] = ("photos",)
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:
-        judge, fakes = latents.nets.get_submodule(self.discriminator), self.fake(latents)
-        on_real, on_fake = on_parallel_streams(lambda: judge(self.real(latents)), lambda: judge(fakes))
+        network, fakes = latents.nets.get_submodule(self.discriminator), self.fake(latents)
+        on_real, on_fake = on_parallel_streams(lambda: network(self.real(latents)), lambda: network(fakes))
         return {
             self.name: gan_loss(on_fake, called_real=True),
             self.discriminator: gan_loss(on_real, called_real=True) + gan_loss(on_fake, called_real=False),
@@ -166,7 +166,7 @@ PAINTED: Terms = (
     Term("painted_photo", "reconstruction", "E_S T_SI G_I", Latents.painted_photo_loss, ("photos", "synthetic_photos")),
 )
 
-# The rivals' terms, for which the sketches of a batch must show its photos.
+# The supervised baselines' terms, which need a batch's sketches to be paired with its photos.
 _PAIRS: tuple[Need, ...] = ("photos", "pairs")
 PIX2SEQ: Terms = (
     Term("photo_to_sketch", "reconstruction", "E_I G_S", lambda x: x.sketch_loss(mean_of(x.moments["photos"])), _PAIRS),
@@ -208,10 +208,10 @@ class Objective:
         return discriminators.union(*(term.trains.split() for term in self.terms))
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:
-        """Every term unweighted, each discriminator's loss, and the totals of the two sides."""
+        """Returns every term unweighted, each discriminator's loss, and the generators' and discriminators' totals."""
         branches = on_parallel_streams(*(partial(term.losses, latents) for term in self.terms))
         losses = {name: loss for branch in branches for name, loss in branch.items()}
         losses["generators"] = torch.stack([self.weights.of(t.role) * losses[t.name] for t in self.terms]).sum()
-        if judged := [losses[term.discriminator] for term in self.terms if isinstance(term, Adversary)]:
-            losses["discriminators"] = torch.stack(judged).sum()
+        if adversarial := [losses[term.discriminator] for term in self.terms if isinstance(term, Adversary)]:
+            losses["discriminators"] = torch.stack(adversarial).sum()
         return losses

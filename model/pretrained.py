@@ -1,4 +1,4 @@
-"""What the networks that others trained have in common: where their weights come from, and what they are shown."""
+"""Helpers for pretrained networks: fetching their weights, and normalising their inputs."""
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def hub_weights(model: str, command: str) -> str:
-    """The path of its safetensors. The Hugging Face hub is asked only the first time. `command` can be given a copy."""
+    """Returns the path of a Hugging Face model's safetensors, downloaded once. `command` is named in the error."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(model, "model.safetensors")
@@ -21,6 +21,6 @@ def hub_weights(model: str, command: str) -> str:
 
 
 def standardised(images: Tensor) -> Tensor:
-    """From (B, 1 or 3, H, W), 0 to 255."""
+    """Normalises (B, 1 or 3, H, W) images, from 0 to 255, by ImageNet's mean and standard deviation."""
     mean, std = (torch.tensor(v, device=images.device)[:, None, None] for v in (_IMAGENET_MEAN, _IMAGENET_STD))
     return (images / 255 - mean) / std

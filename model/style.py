@@ -1,4 +1,4 @@
-"""How a model is asked to draw."""
+"""The options for drawing: detail, tries and temperature."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -16,7 +16,7 @@ class Style:
     tries: int = 1
     """How many drawings the best is chosen from."""
     temperature: float = 1.0
-    """Higher is looser. At 1 the pen follows the distribution that it learnt."""
+    """The sampling temperature. Higher is looser, and 1 is the distribution that the model learnt."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.detail <= 1:
@@ -27,5 +27,5 @@ class Style:
             raise InputError(f"the temperature must be above 0 and at most 2, not {self.temperature}")
 
     def but(self, **changes: Any) -> Self:
-        """With those of the changes that are not None."""
+        """Returns a copy with the given changes, ignoring those that are None."""
         return replace(self, **{name: value for name, value in changes.items() if value is not None})

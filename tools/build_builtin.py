@@ -1,4 +1,4 @@
-"""Trains the model that ships with the package, on Quick, Draw! sketches and the mocks painted from them.
+"""Trains the model that ships with the package, on Quick, Draw! sketches and synthetic photos painted from them.
 
 The new model is left in --out. Copy its two files to model/builtin/ only if `evaluate` shows it to be better.
 """
@@ -24,17 +24,17 @@ from photo2strokes.model.drawing import Model
 from photo2strokes.model.training.settings import Settings
 
 PREPROCESSING = Preprocessing()
-FEWEST_POINTS, FEWEST_STROKES, LEAST_INK = 28, 3, 3.0
-MOST_INK_A_PIXEL = 44  # page widths of line for a whole page of ink; scribbles lay more on the same pixels
+MIN_POINTS, MIN_STROKES, MIN_INK = 28, 3, 3.0
+MAX_INK_DENSITY = 44  # line length (in page widths) per inked area (in pages); scribbles have more
 
 
 def is_worth_learning(sketch: Sketch) -> bool:
-    """The game gives twenty seconds, and many of its drawings are a few lines or a scribble."""
-    if sketch.point_count < FEWEST_POINTS or len(sketch.strokes) < FEWEST_STROKES:
+    """Returns False for a few lines or a scribble, which are common as the game allows only twenty seconds."""
+    if sketch.point_count < MIN_POINTS or len(sketch.strokes) < MIN_STROKES:
         return False
     kept = sketch.prepared(PREPROCESSING)
     covered = raster.ink(kept.strokes, 64).mean() / 255
-    return bool(kept.point_count >= FEWEST_POINTS and LEAST_INK < kept.ink_length < MOST_INK_A_PIXEL * covered)
+    return bool(kept.point_count >= MIN_POINTS and MIN_INK < kept.ink_length < MAX_INK_DENSITY * covered)
 
 
 def chosen(quickdraw: str) -> Iterator[NamedSketch | InputError]:
@@ -58,7 +58,7 @@ def main() -> None:
         data=data, steps=options.steps, batch=8, size="small", name="builtin", validations=12, alpha=0.1, lambda_=100
     )
     outcome = training.start(replace(settings, workers=options.workers, cores=options.cores))
-    # With this many sketches the last checkpoint is the best; the score on 64 mocks is too noisy to say so.
+    # With this many sketches the last checkpoint is the best; the score on 64 photos is too noisy to say so.
     with model_folder(f"runs:/{outcome.run_id}/checkpoints/last") as folder:
         Model.load(folder).save(options.out)
 

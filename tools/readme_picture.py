@@ -11,7 +11,7 @@ from photo2strokes.data_shards.photos.background import foreground
 from photo2strokes.sketcher import Sketcher
 
 SIDE = 256
-TURN, TILT, DISTANCE = 0.6, 0.42, 6.0
+YAW, PITCH, DISTANCE = 0.6, 0.42, 6.0
 WOOD, CLOTH = (176, 124, 76), (62, 112, 140)
 LIGHT = (0.68, 1.15, 0.9)  # on the faces that look along x, y and z
 # From far to near: each box's extent along x (right), y (up) and z (forward), and its colour.
@@ -25,8 +25,8 @@ BOXES = (
 
 def projected(points: np.ndarray) -> np.ndarray:
     x, y, z = (points - (0.5, 1.0, 0.5)).T
-    x, z = x * np.cos(TURN) - z * np.sin(TURN), x * np.sin(TURN) + z * np.cos(TURN)
-    y, z = y * np.cos(TILT) - z * np.sin(TILT), y * np.sin(TILT) + z * np.cos(TILT)
+    x, z = x * np.cos(YAW) - z * np.sin(YAW), x * np.sin(YAW) + z * np.cos(YAW)
+    y, z = y * np.cos(PITCH) - z * np.sin(PITCH), y * np.sin(PITCH) + z * np.cos(PITCH)
     return np.asarray(0.47 + 2.25 * np.column_stack([x, -y]) / (DISTANCE - z)[:, None])
 
 
@@ -40,16 +40,14 @@ def chair() -> raster.Pixels:
 
 
 def on_backgrounds(sketcher: Sketcher) -> raster.Pixels:
-    """Columns: graded with a shadow, two kinds of clutter, and the last again with an automatic mask."""
+    """Returns a sheet of the chair on a gradient with a shadow, two kinds of clutter, and the last auto-masked."""
     photo, random = chair(), np.random.default_rng(0)
     mask = foreground(photo)
     floor = cv2.ellipse(np.zeros((SIDE, SIDE)), (135, 205), (80, 20), 0, 0, 360, 1, -1)
     light = np.linspace(1, 0.7, SIDE)[:, None] * (1 - 0.4 * cv2.GaussianBlur(floor, (0, 0), 7))
     hedge, patches = random.uniform((0, 90, 0), (70, 200, 60), (40, 40, 3)), random.uniform(40, 200, (9, 9, 3))
-    backgrounds = [
-        light[..., None] * (235, 225, 205),
-        *(cv2.resize(g, (SIDE, SIDE)) for g in (hedge, patches, patches)),
-    ]
+    clutter = (cv2.resize(colours, (SIDE, SIDE)) for colours in (hedge, patches, patches))
+    backgrounds = [light[..., None] * (235, 225, 205), *clutter]
     photos = [np.where(mask[..., None], photo, each).astype(np.uint8) for each in backgrounds]
     read = [sketcher.read(each, given) for each, given in zip(photos, (None, None, None, "auto"), strict=True)]
     drawn = [raster.on_paper(sketcher.draw(each).transformed(1 / SIDE, 0, (1, 1)).strokes, SIDE) for each in read]

@@ -1,4 +1,4 @@
-"""Make the archive of stored formats that tests/test_released.py opens, with a release's own code.
+"""Makes the archive of stored formats that tests/unit/test_released.py opens, with a release's own code.
 
 Every file in it is written by that release's commands, from generated data.
 """
@@ -37,17 +37,17 @@ def run(line: str) -> dict[str, object]:
     return dict(json.loads(out))
 
 
-def stopped(line: str, once_it_says: str) -> str:
-    """Interrupt a run or a sweep in the middle of training, and return its id."""
-    process, said = start(line), ""
+def stopped(line: str, pattern: str) -> str:
+    """Interrupts a run or a sweep once its stderr matches `pattern`, and returns its id."""
+    process, log = start(line), ""
     assert process.stderr
-    while not re.search(once_it_says, said) and (more := process.stderr.readline()):
-        said += more
+    while not re.search(pattern, log) and (more := process.stderr.readline()):
+        log += more
     time.sleep(1)
     process.send_signal(signal.SIGTERM)
-    said += process.communicate()[1]
-    if not (run_id := re.search(r"--resume (\w+)", said)):
-        sys.exit(said)
+    log += process.communicate()[1]
+    if not (run_id := re.search(r"--resume (\w+)", log)):
+        sys.exit(log)
     return run_id[1]
 
 

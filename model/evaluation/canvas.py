@@ -1,4 +1,4 @@
-"""Every sketch is fitted, simplified and rendered alike before it is judged, whoever drew it."""
+"""Prepares the judges' inputs. Every sketch is fitted, simplified and rendered the same way, whoever drew it."""
 
 from collections.abc import Iterable
 
@@ -11,25 +11,26 @@ from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.sketches.sketch import Sketch
 
-_ALIKE = Preprocessing(max_points=1024)  # not a data set's own limit, which would coarsen some rows only
+_PREPROCESSING = Preprocessing(max_points=1024)  # not a data set's own limit, which would coarsen some rows only
 
 
 def alike(sketch: Sketch) -> Sketch:
-    return sketch.prepared(_ALIKE)
+    """Returns the sketch fitted to the page and simplified, as all judges see it."""
+    return sketch.prepared(_PREPROCESSING)
 
 
 def render(sketches: Iterable[Sketch], side: int) -> Tensor:
-    """(sketches, 1, side, side) uint8, black on white."""
+    """Renders sketches as (sketches, 1, side, side) uint8, black on white."""
     return torch.from_numpy(np.stack([255 - raster.ink(alike(s).strokes, side) for s in sketches]))[:, None]
 
 
 def photo_tensor(photos: Iterable[raster.Pixels], side: int) -> Tensor:
-    """(photos, 3, side, side) uint8."""
+    """Returns the photos as (photos, 3, side, side) uint8."""
     return torch.from_numpy(np.stack([raster.resize(photo, side) for photo in photos])).permute(0, 3, 1, 2)
 
 
 def jitter(images: Tensor, flip: Tensor, strength: float) -> Tensor:
-    """Small random affine changes, and a mirroring where `flip` is true. Returns floats from 0 to 255."""
+    """Applies small random affine changes, and mirrors where `flip` is true. Returns floats from 0 to 255."""
     count = len(images)
     matrices = torch.eye(2, 3) + strength * torch.randn(count, 2, 3) * torch.tensor([1, 1, 0.5])
     matrices[flip, :, 0] *= -1

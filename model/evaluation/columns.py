@@ -1,4 +1,4 @@
-"""How the measures of a row are headed and written, on the terminal and in the report."""
+"""The headings and number formats of the evaluation table, on the terminal and in the report."""
 
 from dataclasses import dataclass
 from typing import Any

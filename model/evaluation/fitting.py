@@ -1,4 +1,4 @@
-"""Training a judge once: from a fixed seed, with progress shown, and cached by what it learnt from."""
+"""Trains a judge once, from a fixed seed, and caches it under a hash of what it learnt from."""
 
 import hashlib
 import json
@@ -30,6 +30,7 @@ def fingerprint(*ingredients: object) -> str:
 
 
 def cached(file: Path, build: Callable[[], Network], fit: Callable[[Network], None]) -> Network:
+    """Returns the network with its weights from `file`, which is first made by `fit` if it is missing."""
     with torch.random.fork_rng():
         torch.manual_seed(SEED)
         network = build().to(best_device())
@@ -58,7 +59,7 @@ def minimise(network: nn.Module, loss: Callable[[int], Tensor], steps: int, peak
 
 
 def rank(scores: Tensor, right: Tensor) -> np.ndarray:
-    """The place of each row's `right` score among its scores, from 1. A tie or a NaN counts against it."""
+    """Returns the rank of each row's `right` score among its scores, from 1. A tie or a NaN counts against it."""
     return (~(scores < right[:, None])).sum(1).numpy()
 
 

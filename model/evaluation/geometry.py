@@ -9,10 +9,10 @@ from photo2strokes.data_shards.raster import Pixels, stroke_length
 from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.data_shards.sketches.tracing import followed
 
-TRACE_SIDE, TRACE_BLUR, TRACE_THRESHOLDS, TRACE_SHORTEST = 128, 1.0, (60, 140), 12
+TRACE_SIDE, TRACE_BLUR, TRACE_THRESHOLDS, TRACE_MIN_LENGTH = 128, 1.0, (60, 140), 12
 
-SAME_LINE = 0.012  # a pen's width, as a share of the page
-FAR, MOST_MISSED = 0.1, 0.2  # of the page, and of the outline
+PEN_WIDTH = 0.012  # as a fraction of the page
+FAR, MAX_MISSED = 0.1, 0.2  # fractions of the page and of the outline
 
 
 def edge_map(photo: Pixels) -> np.ndarray:
@@ -21,13 +21,13 @@ def edge_map(photo: Pixels) -> np.ndarray:
 
 
 def edge_trace(photo: Pixels) -> Sketch:
-    """The control that learns nothing: Canny edges, followed from pixel to pixel."""
-    lines = tuple(line for line in followed(edge_map(photo)) if len(line) >= TRACE_SHORTEST)
+    """Returns the baseline that learns nothing: Canny edges, followed from pixel to pixel."""
+    lines = tuple(line for line in followed(edge_map(photo)) if len(line) >= TRACE_MIN_LENGTH)
     return Sketch(lines).transformed(1 / TRACE_SIDE, 0, (1.0, 1.0))
 
 
 def edge_distance(sketch: Sketch, photo: Pixels) -> float:
-    """The mean distance from ink to the photo's edges and back, as a share of the page. At most 1."""
+    """Returns the chamfer distance between the ink and the photo's edges, as a fraction of the page. At most 1."""
     ink, edges = raster.ink(sketch.strokes, TRACE_SIDE, 0.004) > 50, edge_map(photo)
     if not (ink.any() and edges.any()):
         return 1.0
@@ -35,19 +35,19 @@ def edge_distance(sketch: Sketch, photo: Pixels) -> float:
 
 
 def is_abandoned(sketch: Sketch, photo: Pixels) -> bool:
-    """Blank, or with much of the object's outline far from any ink."""
+    """Returns whether the sketch is blank, or leaves much of the object's outline far from any ink."""
     ink, shape = raster.ink(sketch.strokes, TRACE_SIDE) > 50, foreground(raster.resize(photo, TRACE_SIDE))
     outline = cv2.morphologyEx(shape, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
-    return not ink.any() or (raster.distance_to(ink)[outline] > FAR * TRACE_SIDE).sum() > MOST_MISSED * outline.sum()
+    return not ink.any() or (raster.distance_to(ink)[outline] > FAR * TRACE_SIDE).sum() > MAX_MISSED * outline.sum()
 
 
 def retraced_share(sketch: Sketch) -> float:
-    """The share of the ink that is laid within a pen's width of earlier ink."""
+    """Returns the fraction of the ink that is laid within a pen's width of earlier ink."""
     if not sketch.strokes:
         return 0.0
-    spacing = max(SAME_LINE / 2, sketch.ink_length / 2000)
+    spacing = max(PEN_WIDTH / 2, sketch.ink_length / 2000)
     points = np.concatenate([_evenly_spaced(stroke, spacing) for stroke in sketch.strokes])
-    near = np.hypot(*(points[:, None] - points).T) < SAME_LINE
+    near = np.hypot(*(points[:, None] - points).T) < PEN_WIDTH
     return float(np.tril(near, -6).any(1).mean())  # the last few points are the line now being drawn
 
 

@@ -1,4 +1,4 @@
-"""Does an imagined photo follow its sketch, and does it look like a photo?"""
+"""Measures how well an imagined photo's silhouette follows its sketch."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ GAP = 7  # pixels; an outline counts as closed across a gap this wide
 
 
 def silhouette_overlaps(sketches: Sequence[Sketch], photos: Sequence[Pixels]) -> np.ndarray:
-    """[i, j] is the intersection over union of what sketch i encloses and the object in photo j."""
+    """Returns a matrix whose [i, j] is the IoU of what sketch i encloses and the object in photo j."""
     drawn = np.stack([_enclosed(sketch).ravel() for sketch in sketches]).astype(np.float32)
     shown = np.stack([foreground(raster.resize(photo, SIDE)).ravel() > 0 for photo in photos]).astype(np.float32)
     both = drawn @ shown.T

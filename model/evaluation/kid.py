@@ -1,4 +1,4 @@
-"""Could these be real? KID to the training split's sketches or photos, on frozen ImageNet features."""
+"""The KID judge: the distance to the training split's sketches or photos, on frozen ImageNet features."""
 
 import numpy as np
 from torch import Tensor
@@ -12,14 +12,14 @@ MAX_REFERENCE = 2000
 
 
 class KidJudge:
-    """Images are uint8 tensors of side SIDE, from `canvas`."""
+    """Measures the KID to `real`. Images are uint8 tensors of side SIDE, from `canvas`."""
 
     def __init__(self, real: Tensor, backbone: Backbone) -> None:
         self.id = fitting.fingerprint(VERSION, backbone.hash)
         self.network = backbone.network(4).to(fitting.best_device())
         features = self._features(real)
-        # Standardised, or a few features that fire on any line drawing would decide alone. The floor
-        # keeps a feature that people never fire from doing the same.
+        # Standardised, or a few features that fire on any line drawing would dominate. The floor
+        # keeps a feature that real images never fire from doing the same.
         self.mean, self.scale = features.mean(0), np.maximum(features.std(0), np.median(features.std(0)))
         self.reference = (features - self.mean) / self.scale
 
@@ -31,7 +31,7 @@ class KidJudge:
 
 
 def kid(features: np.ndarray, reference: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The unbiased squared MMD under the cubic kernel, once for each row of `weights` over the features.
+    """Returns the unbiased squared MMD under the cubic kernel, once per row of sample `weights`.
 
     Pairs within a group (drawings of one photo) are left out, as they are not independent samples.
     """
@@ -43,5 +43,5 @@ def kid(features: np.ndarray, reference: np.ndarray, groups: np.ndarray, weights
     pairs = ((weights @ apart) * weights).sum(1)
     within = ((weights @ (kernel(features, features) * apart)) * weights).sum(1) / np.where(pairs, pairs, np.nan)
     across = weights @ kernel(features, reference).mean(1) / weights.sum(1)
-    among_people = kernel(reference, reference)[~np.eye(len(reference), dtype=bool)].mean()
-    return np.asarray(within - 2 * across + among_people)
+    among_reference = kernel(reference, reference)[~np.eye(len(reference), dtype=bool)].mean()
+    return np.asarray(within - 2 * across + among_reference)

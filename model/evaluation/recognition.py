@@ -1,4 +1,4 @@
-"""Is a sketch taken for what it shows? A CNN over all classes of a labelled sketch set decides."""
+"""The recognition judge: a CNN, trained on a labelled sketch set, that ranks the classes a sketch may show."""
 
 import hashlib
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ HASHED_BYTES = 2**23  # of a file: more than MAX_PER_CLASS sketches take, and a 
 
 
 class LabelledSet:
-    """A file for each class, as Quick, Draw! has, or a folder for each, as TU-Berlin has."""
+    """Sketches by class, from a file per class (as in Quick, Draw!) or a folder per class (as in TU-Berlin)."""
 
     def __init__(self, url: str, right_classes: Sequence[str]) -> None:
         self.files: dict[str, list[str]] = {}
@@ -75,7 +75,7 @@ class RecognitionJudge:
         return dict(zip(("at_1", "at_10"), self.network.accuracy.tolist(), strict=True))
 
     def ranks(self, sketches: Sequence[Sketch]) -> np.ndarray:
-        """The place of the likeliest right class, from 1."""
+        """Returns the rank of each sketch's likeliest right class, from 1."""
         logits = fitting.outputs(self.network, canvas.render(sketches, SIDE))
         return fitting.rank(logits, logits[:, self.labelled.right].amax(1))
 

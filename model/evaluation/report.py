@@ -1,4 +1,4 @@
-"""report.html: one file with no script and nothing to fetch."""
+"""Builds report.html, one self-contained file with no script."""
 
 import base64
 import io
@@ -95,7 +95,7 @@ def _scores(rows: list[dict[str, Any]]) -> str:
 
 
 def _plot(rows: list[dict[str, Any]]) -> str:
-    """Truth to the photo against likeness. Without pairs, the distance to the edges stands in for retrieval."""
+    """Plots retrieval against the KID. Without pairs, the distance to the edges stands in for retrieval."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 

@@ -50,7 +50,7 @@ class ResNet(nn.Module):
 
 @dataclass(frozen=True)
 class Backbone:
-    """ImageNet weights, from a local file or the Hugging Face hub."""
+    """ResNet-18's pretrained ImageNet weights, from a local file or the Hugging Face hub."""
 
     url: str
     hash: str

@@ -1,4 +1,4 @@
-"""Does a sketch find its own photo? One network embeds both, and learns from the training pairs alone."""
+"""The retrieval judge: one network, fine-tuned on the training pairs, embeds sketches and photos to match them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,7 +29,7 @@ class RetrievalJudge:
         self.network = fitting.cached(file, lambda: backbone.network(STAGES), lambda net: _fit(net, manifest))
 
     def ranks(self, sketches: Sequence[Sketch], owners: Sequence[int], gallery: Sequence[Pixels]) -> np.ndarray:
-        """The place of each sketch's own photo in the gallery, from 1."""
+        """Returns the rank of each sketch's own photo in the gallery, from 1."""
         queries, photos = (
             fitting.outputs(lambda images: _embed(self.network, images), images)
             for images in (canvas.render(sketches, SIDE), canvas.photo_tensor(gallery, SIDE))
@@ -39,7 +39,7 @@ class RetrievalJudge:
 
 
 def _embed(network: ResNet, images: Tensor) -> Tensor:
-    """A coarse grid of features rather than their mean: which photo a sketch shows lies in its layout."""
+    """Embeds images as a coarse grid of features, not their mean, as the layout tells which photo a sketch shows."""
     return F.normalize(F.adaptive_avg_pool2d(network(images).float(), CELLS).flatten(1))
 
 
@@ -47,14 +47,11 @@ def _fit(network: ResNet, manifest: Manifest) -> None:
     pairs = shards.read_pairs(manifest, "train", SIDE)
     photos, sketches = canvas.photo_tensor(pairs.photos, SIDE), canvas.render(pairs.sketches, SIDE)
     sketches_of = [np.flatnonzero(pairs.owners == photo) for photo in np.unique(pairs.owners)]
-    random, count, device = (
-        np.random.default_rng(fitting.SEED),
-        min(PHOTOS_PER_STEP, len(sketches_of)),
-        fitting.best_device(),
-    )
+    random, device = np.random.default_rng(fitting.SEED), fitting.best_device()
+    count = min(PHOTOS_PER_STEP, len(sketches_of))
 
     def loss(step: int) -> Tensor:
-        """The triplet loss in its N-pair form: each sketch against its photo and all the others at once."""
+        """Returns the triplet loss in its N-pair form: each sketch against its photo and all the others at once."""
         chosen = [random.choice(sketches_of[photo]) for photo in random.choice(len(sketches_of), count, replace=False)]
         flip = torch.rand(count) < 0.5
         with torch.autocast(device.type, enabled=False):

@@ -1,4 +1,4 @@
-"""Puts people, the edge trace and each model before the judges, with intervals."""
+"""Scores people's sketches, the edge trace and each model with the judges, with confidence intervals."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ class Entry:
     """For each sketch, the index of the photo that it is meant to show, where that is known."""
     facts: dict[str, Any] = field(default_factory=dict)
     seeds: int = 0
-    """A model's sketches come in this many equal runs, each with seeds of its own."""
+    """A model's sketches come in this many equal blocks, each drawn with different seeds."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Evaluation:
 
 
 class Judges:
-    """A judge that the data cannot support is left out, with the reason."""
+    """The judges for a data set. One that the data cannot support is left out, with the reason."""
 
     def __init__(self, manifest: Manifest, backbone: Backbone, labelled: LabelledSet | None, cache: Path) -> None:
         self.manifest, self.backbone = manifest, backbone
@@ -77,7 +77,7 @@ class Judges:
         if manifest.count("train", "sketches") >= 2:
             people = islice(shards.read_sketches(manifest, "train"), kid.MAX_REFERENCE)
             self.kid = kid.KidJudge(canvas.render(people, kid.SIDE), backbone)
-        else:
+        else:  # results.json stores the KID judge under the key "likeness"
             self.left_out["likeness"] = "the training split has fewer than two sketches to compare with"
 
     def describe(self) -> dict[str, Any]:
@@ -93,7 +93,7 @@ class Judges:
         return described
 
     def row(self, entry: Entry, photos: Sequence[Pixels]) -> dict[str, Any]:
-        """Shares are from 0 to 1. Intervals hold 95%, and come from resampling the photos."""
+        """Returns an entry's table row. Fractions are from 0 to 1; 95% intervals are bootstrapped over photos."""
         row: dict[str, Any] = {"name": entry.name, **entry.facts, "sketches": len(entry.sketches)}
         row |= dict.fromkeys([*MEASURES, "median_strokes", "median_points"]) | {"intervals": {}, "by_seed": {}}
         if not entry.sketches:
@@ -101,7 +101,7 @@ class Judges:
         alike = [canvas.alike(sketch) for sketch in entry.sketches]
         groups = np.arange(len(alike)) if entry.owners is None else entry.owners
         by_seed = np.eye(entry.seeds).repeat(len(photos), 1).reshape(entry.seeds, len(groups))
-        weights = np.vstack([_resampled(groups), by_seed])
+        weights = np.vstack([_bootstrap_weights(groups), by_seed])
         each: dict[str, Any] = {"retraced": [geometry.retraced_share(sketch) for sketch in alike]}
         if entry.owners is not None:
             shown = [photos[owner] for owner in entry.owners]
@@ -123,7 +123,7 @@ class Judges:
         return row
 
     def imagined(self, sketches: Sequence[Sketch], photos: Sequence[Pixels]) -> dict[str, float]:
-        """Of one photo for each sketch. By chance is against the other sketches' photos."""
+        """Scores the photo imagined for each sketch. The chance level uses the other sketches' photos."""
         if (count := len(sketches)) < 2:
             return {}
         overlaps = imagining.silhouette_overlaps([canvas.alike(sketch) for sketch in sketches], photos)
@@ -185,8 +185,8 @@ def _hits(judge: str, ranks: np.ndarray) -> dict[str, np.ndarray]:
     return {f"{judge}_at_{top}": ranks <= top for top in (1, 10)}
 
 
-def _resampled(groups: np.ndarray) -> np.ndarray:
-    """How often each sketch counts: once in the first row, and as its group was drawn in each other."""
+def _bootstrap_weights(groups: np.ndarray) -> np.ndarray:
+    """Returns sketch weights: a row of ones, then a row per bootstrap resample of the groups."""
     names, index = np.unique(groups, return_inverse=True)
     draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
     return np.vstack([np.ones(len(groups)), draws[:, index]])

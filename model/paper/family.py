@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class VectorSize(Size):
     channels: tuple[int, ...]
-    """Of E_I's convolutions, each of which halves the side. G_I mirrors them; D_I has all but the last."""
+    """Channels of E_I's convolutions, each of which halves the side. G_I mirrors them; D_I has all but the last."""
     latent: int
     reader: int
     """LSTM width of E_S and D_S, in each direction."""

@@ -48,7 +48,7 @@ class Mixture(NamedTuple):
         return (self.weight_logits.log_softmax(-1) + exponent - log_norm).logsumexp(-1)
 
     def sample(self, noise: Tensor, temperature: float) -> Tensor:
-        """A stroke-5 point that gradients pass through. `temperature` scales logits and variances."""
+        """Samples a stroke-5 point, differentiably. `temperature` scales logits and variances."""
         for_component, for_pen, u, v = noise.split([self.mean_x.shape[-1], PEN_STATES, 1, 1], -1)
         component = _choose(self.weight_logits / temperature + for_component)
         mean_x, mean_y, sigma_x, sigma_y, rho = (
@@ -62,7 +62,7 @@ class Mixture(NamedTuple):
 
 @fused
 def sketch_likelihood_loss(outputs: Tensor, points: Tensor) -> Tensor:
-    """Eq. 2: offsets over the sketch's own points, and pen states over all N_max steps, by N_max."""
+    """Returns Eq. 2: the offsets' NLL over the sketch's points plus the pen's over all steps, divided by N_max."""
     mixture = Mixture.from_output(outputs)
     offsets = -mixture.log_density(points[..., :2]) * (1 - points[..., 2 + FINISHED])
     pen = -(points[..., 2:] * mixture.pen_logits.log_softmax(-1)).sum(-1)
@@ -70,7 +70,7 @@ def sketch_likelihood_loss(outputs: Tensor, points: Tensor) -> Tensor:
 
 
 def _choose(noisy_logits: Tensor) -> Tensor:
-    """Straight-through Gumbel-softmax: exactly one-hot forward, the softmax's gradient backward."""
+    """Returns a straight-through Gumbel-softmax sample: one-hot forward, the softmax's gradient backward."""
     soft = noisy_logits.softmax(-1)
     choices = torch.arange(soft.shape[-1], device=soft.device)
     return (choices == noisy_logits.argmax(-1, keepdim=True)) + (soft - soft.detach())

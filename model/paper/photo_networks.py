@@ -20,11 +20,11 @@ def dense(*widths: int) -> nn.Sequential:
 
 
 def _blocks(kind: type[Downsampling | Upsampling], channels: tuple[int, ...]) -> list[nn.Module]:
-    """Instance norm keeps samples apart, so that workers' gradients add up. It would cancel a bias."""
+    """Returns convolution, instance norm and ReLU layers. The norm mixes no samples, so workers' gradients add up."""
     return [
         layer
         for before, after in pairwise(channels)
-        for layer in (kind(before, after, 4, 2, 1, bias=False), _InstanceNormRelu(after))
+        for layer in (kind(before, after, 4, 2, 1, bias=False), _InstanceNormRelu(after))  # the norm cancels a bias
     ]
 
 
@@ -34,14 +34,14 @@ class _InstanceNormRelu(nn.Module):
         self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
 
     def forward(self, features: Tensor) -> Tensor:
-        normed: Tensor = (_SampleBySample.apply if features.is_cpu else _instance_norm_relu)(
+        normed: Tensor = (_CpuInstanceNorm.apply if features.is_cpu else _instance_norm_relu)(
             features, self.weight, self.bias
         )
         return normed
 
 
-class _SampleBySample(torch.autograd.Function):
-    """`_instance_norm_relu` for a CPU, where only batch norm's kernel is fast with the channels last.
+class _CpuInstanceNorm(torch.autograd.Function):
+    """Computes `_instance_norm_relu` sample by sample on a CPU, where only batch norm is fast with channels last.
 
     The batch norm of one sample is its instance norm, and one sample stays in the cache from pass to pass.
     """
@@ -84,7 +84,7 @@ def _grid_side(size: VectorSize) -> int:
 
 
 class PhotoEncoder(nn.Module):
-    """Returns the mean and the log variance of Z_I, side by side."""
+    """Returns the mean and the log variance of Z_I, concatenated."""
 
     def __init__(self, size: VectorSize) -> None:
         super().__init__()
@@ -114,7 +114,7 @@ class PhotoDecoder(nn.Module):
 
 
 class PhotoDiscriminator(nn.Module):
-    """One logit for each patch."""
+    """Returns one logit per patch."""
 
     def __init__(self, size: VectorSize) -> None:
         super().__init__()

@@ -16,14 +16,14 @@ from photo2strokes.model.paper.family import VectorSize
 from photo2strokes.model.paper.mixture import Mixture, output_width
 
 MAX_FEEDBACK_GRADIENT = 3.0
-READ_TOGETHER = 17  # sketches, on a CPU; fewer would leave its matrix products idle
+READ_TOGETHER = 17  # sketches per LSTM call on a CPU; fewer make its matmuls inefficient
 
 _Inputs = list[tuple[Tensor | None, list[Tensor]]]
-"""For each step, its rows and what it multiplied."""
+"""For each step: the rows that were still drawing, and the layer's inputs."""
 
 
 def lengths_of(points: Tensor) -> Tensor:
-    """How many points come before the first finished one."""
+    """Returns each sketch's length: the number of points before the first finished one."""
     return (points[..., 2 + FINISHED].detach().cumsum(1) < 0.5).sum(1)
 
 
@@ -41,7 +41,7 @@ class SketchReader(nn.Module):
     def forward(self, points: Tensor) -> Tensor:
         if static_shapes() or not points.is_cpu:
             return self._read(points)
-        # Sketches of like length are read together, as over half of a whole batch is padding.
+        # Sketches of similar length are batched together, as over half of a whole batch is padding.
         shortest_first = lengths_of(points).argsort(stable=True)
         groups = points[shortest_first].tensor_split(math.ceil(len(points) / READ_TOGETHER))
         return torch.cat([self._read(group) for group in groups])[shortest_first.argsort()]
@@ -49,15 +49,15 @@ class SketchReader(nn.Module):
     def _read(self, points: Tensor) -> Tensor:
         last_B = (lengths_of(points) - 1).clamp(min=0)
         steps = points.shape[1] if static_shapes() else int(last_B.max()) + 1
-        onward_TB5 = points[:, :steps].transpose(0, 1)
+        forward_TB5 = points[:, :steps].transpose(0, 1)
         from_end_TB = (last_B - torch.arange(steps, device=points.device)[:, None]) % steps
-        backward_TB5 = onward_TB5.gather(0, from_end_TB[..., None].expand_as(onward_TB5))
+        backward_TB5 = forward_TB5.gather(0, from_end_TB[..., None].expand_as(forward_TB5))
 
         def final_state(lstm: nn.LSTM, sequence_TB5: Tensor) -> Tensor:
             return recurrent(lstm, sequence_TB5).gather(0, last_B[None, :, None].expand(1, -1, lstm.hidden_size))[0]
 
         states = on_parallel_streams(
-            lambda: final_state(self.onward, onward_TB5), lambda: final_state(self.backward, backward_TB5)
+            lambda: final_state(self.onward, forward_TB5), lambda: final_state(self.backward, backward_TB5)
         )
         outputs: Tensor = self.head(torch.cat(states, -1))
         return outputs
@@ -73,7 +73,7 @@ class SketchDecoder(nn.Module):
         self.head = nn.Linear(size.decoder, output_width(size.mixtures))
 
     def forward(self, latents: Tensor, points: Tensor) -> Tensor:
-        """Teacher-forced: the mixture's output for each of `points`, given the true ones before it."""
+        """Returns the mixture's parameters for each of `points`, given the true ones before it (teacher forcing)."""
         start, hidden, cell = self._begin(latents)
         previous_TB5 = torch.cat([start[None], points[:, :-1].transpose(0, 1)])
         inputs = torch.cat([previous_TB5, latents.expand(len(previous_TB5), -1, -1)], -1)
@@ -81,31 +81,31 @@ class SketchDecoder(nn.Module):
         return outputs
 
     def draw(self, latents: Tensor, noise: Tensor, temperature: float = 1.0) -> Tensor:
-        """Feeds each point back as the next input, for as many steps as `noise` has. Gradients pass.
+        """Samples points autoregressively, for as many steps as `noise` has. The result is differentiable.
 
-        Unless shapes must be static, a finished sketch drops out. `going` then has the rows of the others.
+        Unless shapes must be static, a finished sketch drops out. `active` then has the rows of the others.
         """
         point, hidden, cell = self._begin(latents)
         input_weight, hidden_weight, input_bias, hidden_bias = self.lstm.parameters()
         point_weight, latent_weight = input_weight.split([5, latents.shape[1]], 1)
         steps = noise.shape[1]
         from_latents = F.linear(latents, latent_weight, input_bias + hidden_bias)  # the same at every step
-        gates = _EveryStep([point_weight, hidden_weight], from_latents, steps)
-        head = _EveryStep([self.head.weight], self.head.bias.expand(len(latents), -1), steps)
-        drawn, going = [], None
+        gates = _LoopLinear([point_weight, hidden_weight], from_latents, steps)
+        head = _LoopLinear([self.head.weight], self.head.bias.expand(len(latents), -1), steps)
+        drawn, active = [], None
         padding = point.roll(FINISHED - DOWN, 1)
         for step, noise_now in enumerate(noise.transpose(0, 1).contiguous()):
             point = _fed_back(point, len(latents))
-            gates.record(going, point, hidden)
-            terms = gates.terms(step, going), head.terms(step, going)
-            point, hidden, cell = _advance(point, hidden, cell, *terms, _only(going, noise_now), temperature)
-            head.record(going, hidden)
-            drawn.append(point if going is None else padding.index_copy(0, going, point))
+            gates.record(active, point, hidden)
+            terms = gates.terms(step, active), head.terms(step, active)
+            point, hidden, cell = _advance(point, hidden, cell, *terms, _select(active, noise_now), temperature)
+            head.record(active, hidden)
+            drawn.append(point if active is None else padding.index_copy(0, active, point))
             if not static_shapes() and not (goes_on := point[:, 2 + FINISHED] < 0.5).all():
                 if not len(kept := goes_on.nonzero().flatten()):
                     break
-                going = kept if going is None else going[kept]
-                point, hidden, cell = (_only(kept, state) for state in (point, hidden, cell))
+                active = kept if active is None else active[kept]
+                point, hidden, cell = (_select(kept, state) for state in (point, hidden, cell))
         return torch.stack(drawn, 1)
 
     def _begin(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -114,15 +114,15 @@ class SketchDecoder(nn.Module):
         return start, hidden.contiguous(), cell.contiguous()
 
 
-def _only(rows: Tensor | None, values: Tensor) -> Tensor:
+def _select(rows: Tensor | None, values: Tensor) -> Tensor:
     return values if rows is None else values.index_select(0, rows)
 
 
 def _fed_back(point: Tensor, sketches: int) -> Tensor:
-    """The point, with a cap on the gradient that returns to it from later steps.
+    """Returns the point, with the gradient that reaches it from later steps clipped.
 
-    A drawing is chaotic in its early points, so without one a single sketch in a batch can give a gradient
-    thousands of times all other terms'. The cap is for each sketch, of a loss that is a mean over them.
+    A drawing is chaotic in its early points, so without clipping a single sketch in a batch can give a gradient
+    thousands of times all other terms'. The cap is per sketch, for a loss that is a mean over them.
     """
     if not point.requires_grad:
         return point
@@ -141,20 +141,20 @@ def _advance(
     noise: Tensor,
     temperature: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """One step of the LSTM, and a point sampled from its output."""
+    """Runs one step of the LSTM, and returns a point sampled from its output and the new state."""
     (point_weight, hidden_weight, gate_bias), (head_weight, head_bias) = gate_terms, head_terms
     gates = gate_bias + point @ point_weight.T + hidden @ hidden_weight.T
-    write, keep, candidate, show = gates.chunk(4, -1)
-    cell = keep.sigmoid() * cell + write.sigmoid() * candidate.tanh()
-    hidden = show.sigmoid() * cell.tanh()
+    input_gate, forget_gate, candidate, output_gate = gates.chunk(4, -1)
+    cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+    hidden = output_gate.sigmoid() * cell.tanh()
     return Mixture.from_output(head_bias + hidden @ head_weight.T).sample(noise, temperature), hidden, cell
 
 
-class _EveryStep:
+class _LoopLinear:
     """A linear layer, `bias + Σ input @ weight.T`, that a loop applies at every step.
 
-    Autograd would add up a weight gradient a step. Here the loop gets detached weights, and each step's
-    own view of the bias collects that step's output gradient; one product then gives a weight's gradient.
+    Autograd would compute a weight gradient per step. Here the loop gets detached weights, and each step's
+    own view of the bias collects that step's output gradient; one matmul then gives a weight's gradient.
     """
 
     def __init__(self, weights: list[Tensor], bias: Tensor, steps: int) -> None:
@@ -163,7 +163,7 @@ class _EveryStep:
         self.biases = _CollectGradients.apply(self.inputs, steps, bias.contiguous(), *weights)  # type: ignore[no-untyped-call]
 
     def terms(self, step: int, rows: Tensor | None) -> tuple[Tensor, ...]:
-        return *self.weights, _only(rows, self.biases[step])
+        return *self.weights, _select(rows, self.biases[step])
 
     def record(self, rows: Tensor | None, *inputs: Tensor) -> None:
         self.inputs.append((rows, [tensor.detach() for tensor in inputs]))
@@ -178,6 +178,6 @@ class _CollectGradients(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *step_gradients: Tensor) -> Any:
         rows, inputs = zip(*ctx.inputs, strict=True)
-        gradients_NO = torch.cat(list(map(_only, rows, step_gradients)))
+        gradients_NO = torch.cat(list(map(_select, rows, step_gradients)))
         for_weights = ((torch.cat(each).T @ gradients_NO).T for each in zip(*inputs, strict=True))
         return None, None, torch.stack(step_gradients[: len(rows)]).sum(0), *for_weights

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class GridSize(Size):
     grid: int
-    """Cells a side of the latents."""
+    """Side of the latent grids, in cells."""
     latent: int
     """Channels of each cell."""
     width: int

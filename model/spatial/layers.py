@@ -17,7 +17,7 @@ class Residual(nn.Module):
 
 
 class Hourglass(nn.Module):
-    """Lets every cell see the whole page: features go down two scales and come back, added to their own."""
+    """A small U-Net with two lower scales and additive skips, which lets every cell see the whole page."""
 
     def __init__(self, inputs: int, width: int, outputs: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""All ten networks with grids for latents, so that where things are survives translation."""
+"""The `spatial` family's ten networks. Latents are grids, so that positions survive translation."""
 
 from collections.abc import Sequence
 
@@ -19,11 +19,11 @@ from photo2strokes.model.spatial.layers import Hourglass, Residual
 from photo2strokes.model.spatial.pen import PenPath, render
 from photo2strokes.model.style import Style
 
-BEND, BEND_FREQUENCY = 0.008, 8.0  # the height is at temperature 1, as a share of the page
-TOLERANCE = 0.001  # of simplifying the bent lines
+BEND, BEND_FREQUENCY = 0.008, 8.0  # of the final warp; its amplitude is at temperature 1, as a fraction of the page
+SIMPLIFY_TOLERANCE = 0.001
 FAKES_TEMPERATURE = 0.6
-FIRST_LOG_VARIANCE = -5.0
-# From the least detail to the most: the fall in the logit of ending, and the factor on the contrast of edges.
+INITIAL_LOG_VARIANCE = -5.0
+# From detail 0 to 1: how far the END logit falls, and the factor by which the edges' contrast grows.
 END_SPAN, CONTRAST_SPAN = 4.0, 9.0
 
 
@@ -39,8 +39,9 @@ class GridNetworks(Networks):
         self.E_I, self.G_I = _Encoder(cues.CHANNELS, size.image, size), _photo_decoder(size)
         self.E_S, self.G_S = nn.Sequential(_Ink(ink_side), _Encoder(1, ink_side, size)), PointingDecoder(size)
         self.T_IS, self.T_SI = _Translator(size), _Translator(size)
-        self.D_I, self.D_S = _critic(3, size.image, size), nn.Sequential(_Ink(ink_side), _critic(1, ink_side, size))
-        self.D_IS, self.D_SI = _critic(size.latent, size.grid, size), _critic(size.latent, size.grid, size)
+        self.D_I = _patch_gan(3, size.image, size)
+        self.D_S = nn.Sequential(_Ink(ink_side), _patch_gan(1, ink_side, size))
+        self.D_IS, self.D_SI = _patch_gan(size.latent, size.grid, size), _patch_gan(size.latent, size.grid, size)
 
     def shown(self, photo: Pixels, style: Style) -> Pixels:
         return cues.with_cues(photo, CONTRAST_SPAN ** (style.detail - 0.5))
@@ -56,7 +57,7 @@ class GridNetworks(Networks):
             choice.best([stroke5.to_sketch(points) for points in each], lines, style.detail)
             for each, lines in zip(tries, scene.lines.sigmoid().cpu().numpy(), strict=True)
         )
-        return [_by_hand(sketch, style.temperature, seed) for sketch, seed in zip(chosen, seeds, strict=True)]
+        return [_hand_drawn(sketch, style.temperature, seed) for sketch, seed in zip(chosen, seeds, strict=True)]
 
     def fakes(self, latents: Tensor, noise: Tensor) -> Tensor:
         scene = self.G_S.scene(latents)
@@ -65,16 +66,16 @@ class GridNetworks(Networks):
         return self.G_S.steered(scene, path).stroke5()
 
     def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
-        slips = noise.normal(*sketches.shape[1:-1], 2).flatten(0, -3)
-        return self.G_S.loss(self.G_S.scene(latents), PenPath.from_stroke5(sketches.flatten(0, -3)), slips)
+        jitter = noise.normal(*sketches.shape[1:-1], 2).flatten(0, -3)
+        return self.G_S.loss(self.G_S.scene(latents), PenPath.from_stroke5(sketches.flatten(0, -3)), jitter)
 
 
-def _by_hand(sketch: Sketch, temperature: float, seed: int) -> Sketch:
-    """People's errors run through a whole part of the page, which a pen that errs point by point cannot imitate."""
+def _hand_drawn(sketch: Sketch, temperature: float, seed: int) -> Sketch:
+    """Rounds corners and warps the page. People's errors span whole regions, which per-point noise cannot imitate."""
     smooth = hand.divided(hand.rounded(sketch))
     random = np.random.default_rng([seed, len(sketch.strokes), sketch.point_count])  # or a folder's drawings bend alike
     bent = hand.bent(smooth, BEND * temperature, BEND_FREQUENCY, random)
-    return Sketch(tuple(stroke.clip(0, 1) for stroke in bent.strokes)).simplified(TOLERANCE, bent.point_count)
+    return Sketch(tuple(stroke.clip(0, 1) for stroke in bent.strokes)).simplified(SIMPLIFY_TOLERANCE, bent.point_count)
 
 
 class _Convolutions(nn.Sequential):
@@ -100,7 +101,7 @@ class _Encoder(_Convolutions):
         pixels, moments = side // size.grid, nn.Conv2d(size.width, 2 * size.latent, 1)
         super().__init__(nn.Conv2d(channels, size.width, pixels, pixels), Residual(size.width), nn.SiLU(), moments)
         assert moments.bias is not None
-        nn.init.constant_(moments.bias[size.latent :], FIRST_LOG_VARIANCE)  # or noise drowns the first signal
+        nn.init.constant_(moments.bias[size.latent :], INITIAL_LOG_VARIANCE)  # or noise drowns the early signal
 
 
 class _Translator(_Convolutions):
@@ -112,9 +113,9 @@ class _Translator(_Convolutions):
 
 
 def _photo_decoder(size: GridSize) -> nn.Module:
-    """The photo's side is four times the grid's.
+    """Builds G_I, whose photos have four times the grid's side.
 
-    Transposed convolutions would leave a chequered pattern, and a final tanh can get stuck at the background's white.
+    Transposed convolutions would leave checkerboard artefacts, and a final tanh can saturate on white backgrounds.
     """
     narrow = max(8, size.width // 3)
     return _Convolutions(
@@ -130,8 +131,8 @@ def _photo_decoder(size: GridSize) -> nn.Module:
     )
 
 
-def _critic(channels: int, side: int, size: GridSize) -> nn.Module:
-    """One logit for each patch of about half the page's width."""
+def _patch_gan(channels: int, side: int, size: GridSize) -> nn.Module:
+    """Builds a discriminator with one logit per patch of about half the page's width."""
     pixels, width = side // size.grid, size.width // 2
     return _Convolutions(
         nn.Conv2d(channels, width, pixels, pixels),

@@ -1,4 +1,4 @@
-"""What G_S of the `spatial` recipe knows before a step. decoder.py has the legend of shapes."""
+"""The state of the `spatial` family's G_S before a step. decoder.py has the legend of shapes."""
 
 from typing import NamedTuple, Self
 
@@ -12,12 +12,12 @@ HISTORY = 3  # earlier positions that the pen remembers
 
 
 class Scene(NamedTuple):
-    """What G_S makes of Z_S, once for a drawing."""
+    """What G_S computes from Z_S, once per drawing."""
 
     features: Tensor
     """(B, G², C)"""
     keys: Tensor
-    """(B, C, G²): the same, as the pen aims at them."""
+    """(B, C, G²): the features transposed, as keys for the pen's query."""
     lines: Tensor
     """(B, 2 G, 2 G): the logit of a line in each quarter of a cell."""
     summary: Tensor
@@ -28,10 +28,10 @@ class Scene(NamedTuple):
 
 
 class Pens(NamedTuple):
-    """The pen before each of N steps."""
+    """The pen's state before each of N steps."""
 
     counts: list[int]
-    """How many of them each scene has."""
+    """How many of the N steps belong to each scene."""
     scene: Tensor
     step: Tensor
     here: Tensor

@@ -11,7 +11,7 @@ OPTIMIZER_FILE = "optimizer.safetensors"
 def save(folder: str, model: Model, optimizer: Optimizer, position: Position) -> None:
     model.save(folder)
     write_tensors(storage.join(folder, OPTIMIZER_FILE), optimizer.state())
-    position.write(folder)  # last, so that a folder with it is whole
+    position.write(folder)  # last, so that a folder with it is complete
 
 
 def restore_optimizer(folder: str, optimizer: Optimizer) -> None:

@@ -33,19 +33,19 @@ STEPS_PER_REPORT = {"cpu": 10, "cuda": 50}  # a report waits for the device
 MAX_SECONDS_UNSAVED = 300
 CPU_CORES_PER_LOADER = 4
 WARM_UP_STEPS = 20
-NEW_NETWORKS_ALONE = 0.1  # of a run that starts from a model that lacks some
-INHERITED_RATE = 1 / 3  # of the new networks'
-FINAL_RATE = 0.05  # of the peak
+FROZEN_FRACTION = 0.1  # of the run, for which pretrained networks are frozen if others start untrained
+PRETRAINED_RATE = 1 / 3  # of the new networks' learning rate
+FINAL_RATE = 0.05  # of the peak learning rate
 
 
 class Observer:
-    """Only rank 0 calls it."""
+    """Receives a run's reports and checkpoints, and can ask it to stop. Only rank 0 calls it."""
 
     def report(self, report: Report) -> None:
         pass
 
     def checkpoint(self, report: Report, save: Callable[[str], None]) -> None:
-        """`save` writes into a folder. The report has the score, if this is a validation."""
+        """Stores a checkpoint by calling `save` with a folder. The report has the score, if this is a validation."""
 
     def wants_a_stop(self) -> bool:
         return False
@@ -61,12 +61,12 @@ def train(
     resume_from: str | None = None,
     cache: ShardCache | None = None,
 ) -> Model:
-    """Runs one worker to the end, or to a stop, and saves there."""
+    """Trains as one worker until the end or a requested stop, and saves a checkpoint there."""
     return _Run(settings, manifest, device, observer, init_from, resume_from, cache).run()
 
 
 def learning_rate(peak: float, step: int, done: float) -> float:
-    """A short warm-up, then half a cosine."""
+    """Returns the learning rate: a short linear warm-up, then cosine decay."""
     decay = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * min(done, 1))) / 2
     return peak * min(1, (step + 1) / WARM_UP_STEPS) * decay
 
@@ -85,9 +85,9 @@ class _Run:
         self.settings, self.device, self.observer = settings, device, observer
         rank, workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         worker_batch = WorkerBatch(settings.batch, rank, workers)
-        self.model = Model.load(resume_from) if resume_from else _first_model(settings, manifest, init_from)
+        self.model = Model.load(resume_from) if resume_from else _initial_model(settings, manifest, init_from)
         self.model.nets.to(device)
-        self._agree_on_weights()
+        self._sync_weights()
         weights, config = Weights(settings.alpha, settings.lambda_, settings.gamma), self.model.config
         objective = Objective(terms_of(RECIPES[config.recipe], has_photos=manifest.has_photos), weights)
         self.stepper = Stepper(self.model.nets, objective, worker_batch, settings.seed, fast=settings.fast)
@@ -106,25 +106,25 @@ class _Run:
         self.clock = Clock()
 
     def run(self) -> Model:
-        if self.starts_from_a_model and not self._waiting():
+        if self.starts_from_a_model and not self._frozen():
             self._validate_and_save(None)
         first = saved = self.position
         on_gpu = self.device.type == "cuda"
         cores = self.settings.cores
-        made = self.stream.batches(first.step, cores if on_gpu else 1 + cores // CPU_CORES_PER_LOADER)
-        with closing(made), closing(in_threads(self._as_tensors, made, threads=1)) as batches:
+        loaded = self.stream.batches(first.step, cores if on_gpu else 1 + cores // CPU_CORES_PER_LOADER)
+        with closing(loaded), closing(in_threads(self._as_tensors, loaded, threads=1)) as batches:
             values: list[Tensor] = []
             validated, clock, stopping = self._validations_due(), self.clock, False
             while self._done() < 1 and not stopping:
                 with clock.doing("waiting_for_data"):
                     step, batch = self.position.step, next(batches)
                 rate = learning_rate(self.settings.learning_rate, step, self._done())
-                values.append(self.stepper.step(batch, step, rate, self._slowed()))
+                values.append(self.stepper.step(batch, step, rate, self._rate_factors()))
                 self.position = replace(self.position, step=step + 1)
                 reading, is_full = clock.read(), len(values) == STEPS_PER_REPORT[self.device.type]
                 reporting = is_full or self._validations_due() > validated
-                if reporting or not on_gpu:  # agreeing waits for the device
-                    seconds, stopping = self._agreed_clock_and_stop(reading)
+                if reporting or not on_gpu:  # the broadcast waits for the device
+                    seconds, stopping = self._sync_clock_and_stop(reading)
                 if not (reporting or stopping):
                     continue
                 counted = clock.lap(seconds, is_full=is_full)
@@ -132,7 +132,7 @@ class _Run:
                 self._report(values, (step - first.step) * self.stepper.worker_batch.global_size, seconds)
                 values.clear()
                 if self.stepper.optimizer.momenta:
-                    self._agree_on_weights()
+                    self._sync_weights()
                 if self._validations_due() > validated:
                     validated, saved = self._validations_due(), self.position
                     self._validate_and_save(batch)
@@ -148,30 +148,30 @@ class _Run:
         with torch.cuda.device(self.device):  # a new thread would otherwise open a context on GPU 0
             return {name: tensor.pin_memory() for name, tensor in batch.items()}
 
-    def _waiting(self) -> bool:
-        """Untrained critics would only damage the networks of a first model, so those wait for them."""
+    def _frozen(self) -> bool:
+        """Returns whether the pretrained networks are still frozen. Untrained discriminators would damage them."""
         inherited = set(self.position.inherited)
-        return bool(inherited and self.stepper.objective.trains - inherited) and self._done() < NEW_NETWORKS_ALONE
+        return bool(inherited and self.stepper.objective.trains - inherited) and self._done() < FROZEN_FRACTION
 
-    def _slowed(self) -> dict[str, float]:
-        return dict.fromkeys(self.position.inherited, 0 if self._waiting() else INHERITED_RATE)
+    def _rate_factors(self) -> dict[str, float]:
+        return dict.fromkeys(self.position.inherited, 0 if self._frozen() else PRETRAINED_RATE)
 
     def _done(self) -> float:
         steps, minutes = self.settings.steps, self.settings.minutes
         return min(1.0, max(self.position.step / steps, self.position.seconds / (60 * minutes)))
 
     def _validations_due(self) -> int:
-        """A first model is scored just before it begins to change, so that a run cannot end below it."""
-        return int(self._done() * self.settings.validations) - self._waiting()
+        """Returns how many validations are due. One is added at unfreezing, so a run cannot end below its start."""
+        return int(self._done() * self.settings.validations) - self._frozen()
 
-    def _agree_on_weights(self) -> None:
-        """Two kinds of processor get other weights from one seed, and other updates from Muon's products."""
+    def _sync_weights(self) -> None:
+        """Broadcasts rank 0's weights. Different processors round the seeded init and Muon's matmuls differently."""
         if dist.is_initialized():
             for parameter in self.model.nets.parameters():
                 dist.broadcast(parameter.detach(), 0)
 
-    def _agreed_clock_and_stop(self, seconds: float) -> tuple[float, bool]:
-        """Rank 0's, so that all workers stop at the same step."""
+    def _sync_clock_and_stop(self, seconds: float) -> tuple[float, bool]:
+        """Returns rank 0's clock and stop request, so that all workers stop at the same step."""
         stopping = self.stepper.worker_batch.rank == 0 and self.observer.wants_a_stop()
         if not dist.is_initialized():
             return seconds, stopping
@@ -180,7 +180,7 @@ class _Run:
         return float(shared[0]), bool(shared[1])
 
     def _means(self, values: list[Tensor]) -> dict[str, float]:
-        """Every rank sees the same values, so all stop together on one that is not finite."""
+        """Returns each metric's mean, or raises if one is not finite. All ranks see the same values, so all stop."""
         table = torch.stack(values).cpu()
         for step, row in enumerate(table.tolist(), self.position.step - len(values) + 1):
             if broken := [(n, v) for n, v in zip(self.stepper.names, row, strict=True) if not math.isfinite(v)]:
@@ -215,7 +215,7 @@ class _Run:
                 self.observer.checkpoint(report, save)
 
 
-def _first_model(settings: ResolvedSettings, manifest: Manifest, init_from: str | None) -> Model:
+def _initial_model(settings: ResolvedSettings, manifest: Manifest, init_from: str | None) -> Model:
     if init_from:
         init = Model.load(init_from, settings.seed)
         return Model(replace(init.config, preprocessing=manifest.preprocessing), init.nets)

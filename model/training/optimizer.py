@@ -7,17 +7,17 @@ from torch import Tensor, nn
 
 from photo2strokes.model.networks import Networks
 
-# The discriminators learn more slowly and with less momentum, which keeps the latent games from circling.
+# The discriminators learn more slowly and with less momentum, which keeps the latent GANs from oscillating.
 GENERATOR_ADAM, DISCRIMINATOR_ADAM = {"betas": (0.9, 0.999), "rate": 1.0}, {"betas": (0.5, 0.999), "rate": 0.25}
 MUON_MOMENTUM, MUON_DECAY = 0.95, 0.05
-NARROWEST_MATRIX = 16
+MUON_MIN_WIDTH = 16
 
 
 class Optimizer:
     def __init__(self, nets: Networks, trained: Collection[str], muon_precision: torch.dtype) -> None:
         self.muon_precision = muon_precision
         self.parameters = {name: p for name, p in nets.named_parameters() if network_of(name) in trained}
-        self.momenta = {name: torch.zeros_like(p) for name, p in _matrices(nets).items() if name in self.parameters}
+        self.momenta = {n: torch.zeros_like(p) for n, p in _muon_matrices(nets).items() if n in self.parameters}
         groups = [
             {
                 "network": network,
@@ -32,7 +32,7 @@ class Optimizer:
         self.adam.found_inf = self.halted  # type: ignore[attr-defined]  # fused Adam then skips, on the device
 
     def step(self, learning_rate: float, slowed: Mapping[str, float]) -> None:
-        """`slowed` has a factor on the rate for some networks."""
+        """Updates the weights. `slowed` maps a network's name to a factor on its learning rate."""
         for group in self.adam.param_groups:
             group["lr"] = group["rate"] * learning_rate * slowed.get(group["network"], 1)
         self.adam.step()
@@ -55,7 +55,7 @@ class Optimizer:
 
 
 def is_discriminator(name: str) -> bool:
-    """Of a network, or of a part of one."""
+    """Returns whether the name is that of a discriminator, or of a part of one."""
     return name.startswith("D_")
 
 
@@ -63,22 +63,22 @@ def network_of(parameter_name: str) -> str:
     return parameter_name.partition(".")[0]
 
 
-def _matrices(nets: Networks) -> dict[str, Tensor]:
+def _muon_matrices(nets: Networks) -> dict[str, Tensor]:
     return {
         f"{name}.weight": layer.weight
         for name, layer in nets.named_modules()
         if nets.USES_MUON
         and not is_discriminator(name)
         and isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d)
-        and min(layer.weight.flatten(1).shape) >= NARROWEST_MATRIX
+        and min(layer.weight.flatten(1).shape) >= MUON_MIN_WIDTH
     }
 
 
 @torch.no_grad()
 def _muon_direction(weight: Tensor, momentum: Tensor, precision: torch.dtype) -> Tensor:
-    """Jordan et al., 2024, scaled to the size of Adam's updates as in Liu et al., 2025.
+    """Returns Muon's update (Jordan et al., 2024), scaled to the size of Adam's as in Liu et al., 2025.
 
-    `torch.optim.Muon` takes no convolutions, and works in bfloat16 also on processors that lack it.
+    `torch.optim.Muon` takes no convolutions, and works in bfloat16 even on processors that lack it.
     """
     assert weight.grad is not None
     momentum.lerp_(weight.grad, 1 - MUON_MOMENTUM)
@@ -87,7 +87,7 @@ def _muon_direction(weight: Tensor, momentum: Tensor, precision: torch.dtype) ->
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
-    """With every singular value brought near 1, by five steps of a Newton–Schulz iteration."""
+    """Returns the matrix with every singular value brought near 1, by five Newton–Schulz iterations."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-12)

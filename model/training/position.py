@@ -16,9 +16,9 @@ class Position:
     step: int = 0
     seconds: float = 0.0
     inherited: Sequence[str] = ()
-    """The networks that the run's first model brought, which learn more slowly than new ones."""
+    """The pretrained networks, from the run's initial model. They have a lower learning rate than new ones."""
     score: float | None = None
-    """Of the model at this step, if it was validated."""
+    """The validation score at this step, if there was a validation."""
     is_end: bool = False
 
     @classmethod

@@ -1,4 +1,4 @@
-"""What a run says about itself. It needs no torch, as it passes through processes that have no use for that."""
+"""A run's progress reports. They need no torch, as they pass through processes that do not import it."""
 
 import time
 from dataclasses import dataclass, field
@@ -14,10 +14,10 @@ SCORE = "validation/score"
 class Report:
     step: int
     done: float
-    """The share of the run that is over."""
+    """The fraction of the run that is over."""
     metrics: dict[str, float]
     grid: "Pixels | None" = None
-    """Drawings, at a validation."""
+    """A sheet of drawings, at a validation."""
     moment: float = field(default_factory=time.time)
 
     @property
@@ -26,5 +26,5 @@ class Report:
 
 
 def format_score(score: float) -> str:
-    """Writes a validation score, or one of its factors, to three decimals. Smaller differences are noise."""
+    """Formats a validation score, or one of its factors, to three decimals. Smaller differences are noise."""
     return f"{score:.3f}" if score >= 0.001 else "under 0.001"

@@ -19,7 +19,7 @@ DEFAULT_NAME = "photo2strokes"
 
 @dataclass(frozen=True)
 class Workers:
-    """With `least` below `most`, the run follows the cluster as it grows and shrinks."""
+    """The min and max number of workers. If they differ, the run is elastic: it grows and shrinks with the cluster."""
 
     least: int
     most: int
@@ -49,7 +49,7 @@ _SEED = _Rule("a whole number from 0 to 2^32 − 1", int, lambda value: 0 <= val
 _POSITIVE = _Rule("a number above 0", float, lambda value: 0 < value < math.inf)
 _WEIGHT = _Rule("a number from 0 up", float, lambda value: 0 <= value < math.inf)
 _WORKERS = _Rule("a number from 1 up, or a range such as 2:8", Workers.parse, lambda w: 1 <= w.least <= w.most)
-# Settings are printed and stored.
+# A URL may hold no secrets, as settings are printed and stored.
 URL = _Rule("a path, or a URL without keys or a password", str, lambda url: url and without_secrets(url) == url)
 _NAME = _Rule("letters, digits, '-', '_' and '.'", str, re.compile(r"\w[\w.-]{0,99}", re.ASCII).fullmatch)
 
@@ -104,7 +104,7 @@ class Settings:
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
-        """From values under their public names, as `public` gives them; numbers may be text."""
+        """Builds settings from values under their public names, as `public` gives them; numbers may be text."""
         known = {public_name(declared.name): declared.name for declared in fields(cls)}
         for name in given.keys() - known.keys():
             close = "".join(f"; did you mean {match!r}?" for match in difflib.get_close_matches(name, known, 1))
@@ -182,6 +182,7 @@ def flag(field_name: str) -> str:
 
 
 def checked(name: str, rule: _Rule, value: object) -> Any:
+    """Returns the value as the rule converts it, or raises an InputError that names the flag."""
     try:
         if (
             value is not None

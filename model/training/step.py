@@ -17,15 +17,15 @@ from photo2strokes.model.objective import Latents, Objective
 from photo2strokes.model.training.optimizer import Optimizer, is_discriminator, network_of
 
 MAX_GRADIENT_NORM = 1.0
-CPU_MICRO_BATCH = 50  # at a time; more take more memory, and are no faster
+CPU_MICRO_BATCH = 50  # samples; a larger one takes more memory and is no faster
 
 Batch = Mapping[str, Tensor]
 
 
 class Stepper:
-    """Both sides' gradients come from one forward pass, and all workers' are summed in one all-reduce.
+    """Takes training steps, with one forward pass for generators and discriminators and one all-reduce.
 
-    `DistributedDataParallel` would need a forward pass for each side, and cannot be captured in parts.
+    `DistributedDataParallel` would need a forward pass for each of the two sides, and cannot be captured in parts.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Stepper:
         self.bfloat16 = on_cpu and fast != "off" and has_bfloat16(nets.device)
         count = math.ceil(worker_batch.size / CPU_MICRO_BATCH) if on_cpu else 1
         self.parts = [WorkerBatch(worker_batch.size, index, count).rows for index in range(count)]
-        """Of this worker's rows. Their gradients add up as those of workers do."""
+        """The micro-batches, as slices of this worker's batch. Their gradients are accumulated."""
         self.noise = Noise(worker_batch.global_size, worker_batch.rows, nets.device)
         self.optimizer = Optimizer(nets, objective.trains, torch.bfloat16 if self.bfloat16 else torch.float32)
         self.sides: dict[str, list[nn.Parameter]] = {}
@@ -46,15 +46,15 @@ class Stepper:
             self.sides.setdefault("discriminators" if is_discriminator(name) else "generators", []).append(parameter)
         self.parameters = [parameter for side in self.sides.values() for parameter in side]
         self.names: list[str] = []
-        """Of the values that `step` returns."""
+        """The names of the values that `step` returns."""
         self._local_gradients: Callable[[Batch], Tensor] | None = None
 
     def step(
         self, batch: Batch, number: int, learning_rate: float, slowed: Mapping[str, float] | None = None
     ) -> Tensor:
-        """Returns the losses and gradient norms. A captured step does not wait for the device.
+        """Updates the weights, and returns the losses and gradient norms. A captured step does not wait for the GPU.
 
-        From the first one that is not finite, no weight changes again.
+        From the first value that is not finite, no weight changes again.
         """
         losses = self.backward(batch, number)
         norms = [nn.utils.clip_grad_norm_(side, MAX_GRADIENT_NORM) for side in self.sides.values()]
@@ -79,7 +79,7 @@ class Stepper:
         return losses
 
     def gradient_shares(self, batch: Batch, number: int) -> dict[str, float]:
-        """For each `term/network`, the norm of that term's weighted gradient there, over the sum of all terms'."""
+        """Returns, by `term/network`, the term's fraction of all terms' weighted gradient norms in that network."""
         losses, norms = self._losses(self._begin(self.parts[0], batch, number)), dict[str, dict[str, float]]()
         for term in self.objective.terms:
             reached = {n: p for n, p in self.optimizer.parameters.items() if network_of(n) in term.trains.split()}
@@ -97,7 +97,7 @@ class Stepper:
         }
 
     def _begin(self, part: slice, batch: Batch, number: int) -> Batch:
-        """Returns the part's rows, and readies its noise."""
+        """Returns a micro-batch, and seeds its noise."""
         first = self.worker_batch.rows.start
         self.noise.seed(self.seed, number).rows = slice(first + part.start, first + part.stop)
         return {name: tensor[part] for name, tensor in batch.items()}
@@ -108,7 +108,7 @@ class Stepper:
             return self.objective.losses(Latents(self.nets, batch, self.noise))
 
     def _gradients(self, batch: Batch) -> Tensor:
-        """These rows' gradients and then their losses in one vector, weighted by their share of the global batch."""
+        """Returns a micro-batch's gradients and losses as one vector, weighted by its fraction of the global batch."""
         losses, gradients = self._losses(batch), {}
         self.names = [f"loss/{name}" for name in losses] + [f"gradient_norm/{side}" for side in self.sides]
         for side in sorted(self.sides):  # the discriminators first

@@ -26,11 +26,11 @@ from photo2strokes.model.drawing import Model
 SCORE_VERSION = 2
 PHOTOS, PEOPLE, TRIES, FRESH_TRIES = 64, 512, 4, 12
 GRID_PHOTOS, GRID_SIDE = 12, 128
-RESAMPLINGS = 200
+BOOTSTRAP_SAMPLES = 200
 _SIDE = 64
 
 Tries = Sequence[Sequence[Sketch]]
-"""Several times over, a drawing of each validation photo."""
+"""Drawings of the validation photos, indexed by try and then by photo."""
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,18 @@ class Score:
 
 
 class Validator:
-    """Without photos, a model draws mocks of the validation sketches, or redraws those if it has no E_I."""
+    """Scores a model. Without photos it draws synthetic ones, or redraws the validation sketches if it has no E_I."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.preprocessing = manifest.preprocessing
         photos = list(islice(shards.read_photos(manifest, "validation"), PHOTOS))
         self.photos = [photo.pixels for photo in photos]
         self.targets = [p.edges for p in photos] or list(islice(shards.read_sketches(manifest, "validation"), PHOTOS))
-        self.target_ink, self.target_distance = _ink_and_distance(self._alike(self.targets))
-        self.people = _stroke_statistics(self._alike(list(islice(shards.read_sketches(manifest, "train"), PEOPLE))))
+        self.target_ink, self.target_distance = _ink_and_distance(self._prepared(self.targets))
+        self.people = _stroke_statistics(self._prepared(list(islice(shards.read_sketches(manifest, "train"), PEOPLE))))
 
     def tries(self, model: Model, *, fresh: bool = False) -> list[list[Sketch]]:
-        """`fresh` tries are more, and have other seeds than those on which a checkpoint was chosen as the best."""
+        """Draws each photo several times. `fresh` makes more tries, with seeds that did not pick the checkpoint."""
         seeds = seed_rows(TRIES + FRESH_TRIES, len(self.targets))
         seeds, style = seeds[TRIES:] if fresh else seeds[:TRIES], model.nets.DEFAULT_STYLE.but(tries=1)
         if self.photos or model.config.draws:
@@ -68,8 +68,8 @@ class Validator:
         return self.score(self.tries(model)).value
 
     def score(self, tries: Tries) -> Score:
-        alike = [self._alike(drawings) for drawings in tries]
-        every, measures = [drawing for drawings in alike for drawing in drawings], self._measures(alike)
+        normalised = [self._prepared(drawings) for drawings in tries]
+        every, measures = [drawing for drawings in normalised for drawing in drawings], self._measures(normalised)
         return Score(
             fidelity=_fidelity(measures),
             likeness=self._likeness(measures),
@@ -78,19 +78,19 @@ class Validator:
         )
 
     def spread_of_gain(self, tries: Tries, rival_tries: Tries) -> float:
-        """The standard error of the difference between two scores, by resampling the photos and the tries."""
-        ours, theirs = (self._measures([self._alike(row) for row in each]) for each in (tries, rival_tries))
+        """Returns the standard error of the difference between two scores, by a bootstrap over photos and tries."""
+        ours, theirs = (self._measures([self._prepared(row) for row in each]) for each in (tries, rival_tries))
         (rows, photos), random = ours.shape[:2], np.random.default_rng(0)
 
         def resampled(measures: np.ndarray, chosen_photos: np.ndarray) -> float:
             sample = measures[random.integers(rows, size=(rows, photos)), chosen_photos]
             return _fidelity(sample) * self._likeness(sample)
 
-        choices = random.integers(photos, size=(RESAMPLINGS, photos))
+        choices = random.integers(photos, size=(BOOTSTRAP_SAMPLES, photos))
         return float(np.std([resampled(ours, chosen) - resampled(theirs, chosen) for chosen in choices]))
 
     def grid(self, tries: Tries) -> Pixels:
-        """The same photos at every validation, with two drawings of each below."""
+        """Returns a sheet of the same photos at every validation, with two drawings of each below."""
         drawn = [
             [raster.on_paper(s.strokes, GRID_SIDE) for s in row[:GRID_PHOTOS]] for row in (self.targets, *tries[:2])
         ]
@@ -101,11 +101,11 @@ class Validator:
         random = np.random.default_rng(0)
         return [painting.paint(sketch, self.preprocessing.margin, painting.SIDE, random) for sketch in self.targets]
 
-    def _alike(self, sketches: Sequence[Sketch]) -> list[Sketch]:
+    def _prepared(self, sketches: Sequence[Sketch]) -> list[Sketch]:
         return [sketch.prepared(self.preprocessing) for sketch in sketches]
 
     def _measures(self, tries: Tries) -> np.ndarray:
-        """(tries, photos, 8): whether there is ink, the two chamfer distances of `_fidelity`, and the statistics."""
+        """Returns (tries, photos, 8): whether there is ink, `_fidelity`'s two distances, and five statistics."""
         rows = []
         for drawings in tries:
             ink, distance = _ink_and_distance(drawings)
@@ -116,7 +116,7 @@ class Validator:
         return np.stack(rows)
 
     def _likeness(self, measures: np.ndarray) -> float:
-        """1 / (1 + (‖d‖ / 1.2)⁶), where d holds each statistic's Wasserstein distance to people's, in their deviations.
+        """Returns 1 / (1 + (‖d‖ / 1.2)⁶). d is each statistic's Wasserstein distance to people's, over their std.
 
         It is flat near people, where these statistics say little, so that fidelity decides among good models.
         """
@@ -127,7 +127,7 @@ class Validator:
 
 
 def _fidelity(measures: np.ndarray) -> float:
-    """exp(−3 r), where r is the chamfer distance to a drawing's own edges over that to the others'.
+    """Returns exp(−3 r), where r is the chamfer distance to a drawing's own photo's edges over that to the others'.
 
     Drawings of the wrong photo have r = 1, which gives 0.05. A blank counts as 0.
     """
@@ -137,12 +137,12 @@ def _fidelity(measures: np.ndarray) -> float:
 
 
 def seed_rows(rows: int, photos: int) -> list[list[int]]:
-    """A seed of its own for each drawing of each photo."""
+    """Returns a distinct seed for each drawing of each photo."""
     return [list(range(row * photos, (row + 1) * photos)) for row in range(rows)]
 
 
 def _ink_and_distance(sketches: Sequence[Sketch]) -> tuple[np.ndarray, np.ndarray]:
-    """For each sketch: its ink as weights over the pixels that sum to 1, and each pixel's distance to it."""
+    """Returns each sketch's ink, as pixel weights that sum to 1, and each pixel's distance to that ink."""
     masks = np.stack([raster.ink(sketch.strokes, _SIDE, 0.008) > 50 for sketch in sketches])
     distances = np.stack([raster.distance_to(mask) for mask in masks])
     ink = masks.reshape(len(masks), -1)
@@ -154,9 +154,9 @@ def _stroke_statistics(sketches: Sequence[Sketch]) -> np.ndarray:
 
 
 def _statistics_of(sketch: Sketch) -> tuple[float, ...]:
-    """Strokes, ink, the longest stroke's share of it, turning, and ink a pixel.
+    """Returns the stroke count, ink length, longest stroke's fraction, turning, and ink per covered pixel.
 
-    Not points or segment length: those reward an unsteady pen, and so an early checkpoint.
+    Points and segment length are left out: they reward an unsteady pen, and so an early checkpoint.
     """
     length = sketch.ink_length
     if not length:
