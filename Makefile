@@ -10,11 +10,11 @@ demo: $(INSTALLED)
 	$(BIN)/photo2strokes demo
 
 test: $(INSTALLED) $(S3_SERVER)
-	$(BIN)/pytest -m "not slow and not installs"
+	$(BIN)/pytest -m "not slow and not public_data and not installs" -n 3 --dist loadfile --no-loadscope-reorder
 
-# Killed workers, drivers and nodes, servers that go away, and resumed sweeps.
+# Killed workers, drivers and nodes, servers that go away, sweeps, the manual's calls, and the public data sets.
 test-cluster: $(INSTALLED) $(S3_SERVER)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m "slow or public_data"
 
 # A wheel, a git URL and a registered model, each in a new environment.
 test-installs: $(INSTALLED)
@@ -37,7 +37,7 @@ lint: $(INSTALLED)
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
 	cd build/lint && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
-# Every recipe, side by side; see docs/results.md. Run it again to go on after an interruption.
+# The recipes, side by side; see docs/results.md. Run it again to go on after an interruption.
 QMUL ?= ../shared/data/ChairV2
 QUICKDRAW ?= ../shared/data/quickdraw
 LABELLED ?= $(QUICKDRAW)

@@ -186,6 +186,6 @@ def _tracking_status(run: "TrackedRun", command: str, shown: Mapping[str, Any]) 
         raise
     except BaseException as error:
         if not isinstance(error, UnresumableError):
-            print(f"To go on: photo2strokes {command} --resume {run.id}", file=sys.stderr, flush=True)
+            print(f"To resume: photo2strokes {command} --resume {run.id}", file=sys.stderr, flush=True)
         threads.best_effort(partial(close, "FAILED" if isinstance(error, Exception) else "KILLED"))
         raise

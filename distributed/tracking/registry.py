@@ -1,5 +1,6 @@
 """Registers a trained model as an MLflow pyfunc, and decides whether it becomes the champion."""
 
+import math
 import sys
 import tempfile
 import warnings
@@ -16,7 +17,7 @@ from photo2strokes.distributed.tracking.model_source import model_folder
 from photo2strokes.distributed.tracking.tracked_run import TrackedRun
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.training.report import format_score
-from photo2strokes.model.training.validation import SCORE_VERSION, Tries, Validator
+from photo2strokes.model.training.validation import SCORE_VERSION, Tries, Validator, gain
 
 CHAMPION = "champion"
 MIN_FIDELITY_RATIO = 0.9  # a new champion needs at least this fraction of the old one's fidelity
@@ -99,9 +100,9 @@ def objection(validator: Validator, tries: Tries, champion_tries: Tries) -> str 
     if new.fidelity < MIN_FIDELITY_RATIO * old.fidelity:
         fidelities = f"{format_score(old.fidelity)} against {format_score(new.fidelity)}"
         return f"its drawings lie clearly nearer the photos: a fidelity of {fidelities}"
-    if new.value - old.value <= (spread := validator.spread_of_gain(tries, champion_tries)):
+    if gain(new.value, old.value) <= (spread := validator.spread_of_gain(tries, champion_tries)):
         scores = f"it scores {format_score(old.value)} and the new model {format_score(new.value)}"
-        return f"{scores}, which is not above that by the spread of {format_score(spread)}"
+        return f"{scores}, which is not above that by the spread of {math.expm1(spread):.0%}"
     return None
 
 

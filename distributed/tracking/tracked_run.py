@@ -127,7 +127,9 @@ def sending_periodically(send: Callable[[], None]) -> Iterator[None]:
             send()
         except Exception as error:  # each database and artifact store has its own exception types
             if not is_unreachable:
-                logging.getLogger(__name__).warning(without_secrets(f"MLflow is away; training goes on. {error}"))
+                logging.getLogger(__name__).warning(
+                    without_secrets(f"MLflow is unreachable; training continues. {error}")
+                )
             is_unreachable = True
         else:
             if is_unreachable:

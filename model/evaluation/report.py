@@ -123,7 +123,7 @@ def _plot(rows: list[dict[str, Any]]) -> str:
             picture := io.StringIO(), format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )
     without_prolog = "<svg" + picture.getvalue().partition("<svg")[2]
-    return f"<h2>Truth to the photo, against likeness</h2><figure>{without_prolog}</figure>"
+    return f"<h2>Truth to the photo, against KID</h2><figure>{without_prolog}</figure>"
 
 
 def _drawings(evaluation: Evaluation) -> str:

@@ -78,7 +78,7 @@ class Validator:
         )
 
     def spread_of_gain(self, tries: Tries, rival_tries: Tries) -> float:
-        """Returns the standard error of the difference between two scores, by a bootstrap over photos and tries."""
+        """Returns the standard error of `gain`, by a bootstrap over photos and tries."""
         ours, theirs = (self._measures([self._prepared(row) for row in each]) for each in (tries, rival_tries))
         (rows, photos), random = ours.shape[:2], np.random.default_rng(0)
 
@@ -87,7 +87,7 @@ class Validator:
             return _fidelity(sample) * self._likeness(sample)
 
         choices = random.integers(photos, size=(BOOTSTRAP_SAMPLES, photos))
-        return float(np.std([resampled(ours, chosen) - resampled(theirs, chosen) for chosen in choices]))
+        return float(np.std([gain(resampled(ours, chosen), resampled(theirs, chosen)) for chosen in choices]))
 
     def grid(self, tries: Tries) -> Pixels:
         """Returns a sheet of the same photos at every validation, with two drawings of each below."""
@@ -124,6 +124,11 @@ class Validator:
         gaps = np.quantile(measures[..., 3:], quantiles, (0, 1)) - np.quantile(self.people, quantiles, 0)
         distance = np.linalg.norm(np.abs(gaps).mean(0) / np.maximum(self.people.std(0), 0.05))
         return float(1 / (1 + (distance / 1.2) ** 6))
+
+
+def gain(score: float, rival_score: float) -> float:
+    """Returns the log of two scores' ratio. Near 0, their noise is a factor rather than a difference."""
+    return float(np.log(max(score, 1e-30) / max(rival_score, 1e-30)))
 
 
 def _fidelity(measures: np.ndarray) -> float:

@@ -57,4 +57,4 @@ def with_retries(
     try:
         return retrying(attempt)
     except tenacity.RetryError as error:
-        raise OutageError(f"{subject} stayed away for {timeout():g} s: {error.last_attempt.exception()}") from error
+        raise OutageError(f"{subject} was unreachable for {timeout():g} s: {error.last_attempt.exception()}") from error

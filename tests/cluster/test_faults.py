@@ -5,6 +5,7 @@ import re
 import signal
 import time
 import uuid
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -16,16 +17,16 @@ from photo2strokes.distributed.tracking.mlflow_store import mlflow
 from photo2strokes.model.drawing import Model
 from tests.support import runs
 from tests.support.processes import AS_ROOT, CAN_SEAL, HOST, RAYS_AGENTS, Started
-from tests.support.runs import FLAGS, LAST_WEIGHTS, id_of, photo2strokes
+from tests.support.runs import FLAGS, HELD, LAST_WEIGHTS, id_of, photo2strokes
 from tests.support.servers import BUCKET, require
 
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
 # Put on the workers' path, it kills the writer once, when one checkpoint has its weights and not yet its optimiser.
 DIE_WHILE_WRITING = """
 import os, pathlib
 replace = os.replace
 def die_once(source, target):
-    if str(target).endswith("step-00000060/optimizer.safetensors") and not os.path.exists(__file__ + ".died"):
+    if str(target).endswith("step-00000020/optimizer.safetensors") and not os.path.exists(__file__ + ".died"):
         pathlib.Path(__file__ + ".died").touch()
         os.kill(os.getpid(), 9)
     replace(source, target)
@@ -34,15 +35,23 @@ os.replace = die_once
 
 
 @pytest.fixture
-def case(servers, data, undisturbed, tmp_path):
+def case(servers, data, undisturbed, gate, tmp_path):
     name = uuid.uuid4().hex
     filesystem("s3").put(f"{data.url}/", f"{BUCKET}/{name}/data", recursive=True)
 
     def train(flags="", storage=f"{BUCKET}/{name}/runs", **environment):
         places = f"--data {BUCKET}/{name}/data --storage {storage} --name {name}"
-        run = photo2strokes(f"train {FLAGS} {places} {flags}", tmp_path, environment, beside=HOST)
+        run = photo2strokes(f"train {FLAGS} {places} {flags}", tmp_path, gate.environment | environment, beside=HOST)
         run.storage = storage
         return run
+
+    @contextmanager
+    def held(**environment):
+        """A run that waits between its first two checkpoints."""
+        gate.hold_at(HELD)
+        with train(**environment) as run:
+            gate.wait(run, HELD)
+            yield run
 
     def resume(run, flags=""):
         again = photo2strokes(f"train --resume {id_of(run)} {flags}", tmp_path, beside=HOST)
@@ -55,116 +64,84 @@ def case(servers, data, undisturbed, tmp_path):
         runs.assert_one_whole_record(servers.mlflow.records, id_of(run), name)
         assert "Traceback" not in run.err
 
-    return SimpleNamespace(name=name, train=train, resume=resume, assert_as_if_undisturbed=assert_as_if_undisturbed)
+    return SimpleNamespace(
+        name=name, train=train, held=held, resume=resume, assert_as_if_undisturbed=assert_as_if_undisturbed
+    )
 
 
 def folder_of(run):
     return RunFolder(f"{run.storage}/{id_of(run)}")
 
 
-def wait_for_a_checkpoint(run, step=40):
-    run.wait_for(lambda: storage.exists(f"{folder_of(run).url}/checkpoints/step-{step:08d}/checkpoint.json"))
-
-
-def test_a_killed_worker_is_replaced_and_no_secret_is_kept(case, servers, tmp_path_factory):
-    ray_logs = tmp_path_factory.mktemp("r")
-    with case.train("--cache 1", RAY_TMPDIR=str(ray_logs)) as run:
-        wait_for_a_checkpoint(run)
-        run.named("RayTrainWorker")[-1].kill()
-        case.assert_as_if_undisturbed(run)
-        run.assert_nothing_is_left()
-    assert re.search(r"from step 0 on 2 workers.*worker was lost.*from step [468]0 on 2 workers", run.err, re.S)
-    kept = folder_of(run).checkpoints()
-    scores = {m.step: m.value for m in servers.mlflow.records.get_metric_history(id_of(run), "validation/score")}
-    assert {saved.position.step for saved in kept} == {80, 100, 120, max(scores, key=scores.get)}
-    assert list((run.out_file.parent / "cache").glob("*.tar"))
-
-    objects = filesystem("s3").cat(filesystem("s3").find(BUCKET))
-    assert any(name.startswith("bucket/mlflow/") and name.endswith("/MLmodel") for name in objects)
-    logs = [file for file in ray_logs.rglob("*") if file.is_file()]
-    assert len(logs) > 10
-    files = [*logs, run.out_file, run.err_file, servers.mlflow.folder / "mlflow.db"]
-    for name, content in (objects | {file: file.read_bytes() for file in files}).items():
-        assert servers.s3.secret.encode() not in content and servers.mlflow.password.encode() not in content, name
-
-
-@slow
 def test_a_kill_during_a_checkpoints_write_goes_back_to_the_last_whole_one(case, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(DIE_WHILE_WRITING)
     with case.train(storage=tmp_path / "runs", PYTHONPATH=str(tmp_path)) as run:
         case.assert_as_if_undisturbed(run)
-    assert "Training from step 40 " in run.err
+    assert "Training from step 10 " in run.err
     assert not list((tmp_path / "runs").rglob("*.partial"))
 
 
-@slow
 def test_a_live_run_cannot_be_resumed_and_one_whose_driver_was_killed_can(case):
-    with case.train() as run:
-        wait_for_a_checkpoint(run, 20)
-        for worker in run.named("RayTrainWorker"):
-            worker.suspend()  # so that the run is still going
+    with case.held() as run:
         with case.resume(run) as second:
             assert "still going" in second.finish(2).err
         run.process.kill()
-        for worker in run.named("RayTrainWorker"):
-            worker.resume()
         run.assert_nothing_is_left(but=RAYS_AGENTS)
     with case.resume(run) as resumed:
         case.assert_as_if_undisturbed(resumed)
-    assert "from step 0 " not in resumed.err
+    assert "from step 10 " in resumed.err
 
 
-@slow
 def test_sigterm_to_the_whole_group_saves_and_fewer_workers_go_on_from_there(case, servers, undisturbed):
-    with case.train() as run:
-        wait_for_a_checkpoint(run)
+    with case.held() as run:
         os.killpg(run.process.pid, signal.SIGTERM)
         run.finish(130).assert_nothing_is_left()
     assert run.err.splitlines()[-2:] == [
-        f"To go on: photo2strokes train --resume {id_of(run)}",
+        f"To resume: photo2strokes train --resume {id_of(run)}",
         "photo2strokes: error: interrupted",
     ]
     saved = folder_of(run).latest().position.step
     records = servers.mlflow.records
-    assert saved == max(metric.step for metric in records.get_metric_history(id_of(run), "loss/generators"))
+    assert saved == HELD == max(metric.step for metric in records.get_metric_history(id_of(run), "loss/generators"))
     with case.resume(run, "--workers 1") as resumed:
         assert resumed.finish().facts["steps"] == runs.STEPS
-    assert f"from step {saved} on 1 worker " in resumed.err and "batch 7" in resumed.err
+    assert f"from step {saved} on 1 worker " in resumed.err and "batch 3" in resumed.err
     runs.assert_one_whole_record(records, id_of(run), case.name)
     losses = {metric.step: metric.value for metric in records.get_metric_history(id_of(run), "loss/painted")}
-    assert losses[runs.STEPS] < losses[40] < losses[10]
+    assert losses[runs.STEPS] < losses[HELD] < losses[10]
 
 
-@slow
-def test_a_run_waits_while_s3_is_away_for_30_seconds(case, servers):
-    with case.train() as run:
-        wait_for_a_checkpoint(run)
+def test_a_run_waits_while_s3_is_away_for_30_seconds(case, servers, gate):
+    with case.held() as run:
         servers.s3.kill()
-        time.sleep(30)
+        gate.release(HELD)
+        run.wait_for(lambda: re.search("Waiting up to 600 s for s3://.*/(lease|reports|checkpoints)", run.err))
+        time.sleep(30)  # the length of the outage
         servers.s3.start()
         case.assert_as_if_undisturbed(run)
     assert "Waiting up to 600 s for s3://" in run.err and "worker was lost" not in run.err
 
 
-@slow
-def test_training_goes_on_while_mlflow_is_away_and_all_arrives_when_it_is_back(case, servers):
-    with case.train() as run:
-        wait_for_a_checkpoint(run, 20)
+def test_training_goes_on_while_mlflow_is_away_and_all_arrives_when_it_is_back(case, servers, gate):
+    gate.hold_at(HELD + 10)
+    with case.held() as run:
         servers.mlflow.kill()
+        gate.release(HELD)
+        run.wait_for(lambda: "MLflow is unreachable; training continues" in run.err)
+        gate.release(HELD + 10)
         run.wait_for(lambda: "s for MLflow" in run.err)
         assert folder_of(run).is_trained()
         servers.mlflow.start()
         case.assert_as_if_undisturbed(run)
-    assert "MLflow is away; training goes on" in run.err and servers.mlflow.password not in run.err
+    assert servers.mlflow.password not in run.err
 
 
-@slow
-def test_what_mlflow_missed_arrives_by_resuming(case, servers):
-    with case.train(PHOTO2STROKES_PATIENCE="5") as run:
-        wait_for_a_checkpoint(run, 20)
+def test_what_mlflow_missed_arrives_by_resuming(case, servers, gate):
+    with case.held(PHOTO2STROKES_PATIENCE="5") as run:
         servers.mlflow.kill()
+        gate.release(HELD)
         run.finish(1).assert_nothing_is_left()
-    assert "MLflow stayed away" in run.err and f"--resume {id_of(run)}" in run.err
+    assert "MLflow was unreachable" in run.err and f"--resume {id_of(run)}" in run.err
     assert servers.mlflow.password not in run.err
     servers.mlflow.start()
     servers.mlflow.ready()
@@ -177,10 +154,9 @@ def test_what_mlflow_missed_arrives_by_resuming(case, servers):
     assert storage.names_below(f"{artifacts}/drawings") == [f"step-{step:08d}.png" for step in runs.SCORED]
 
 
-@slow
 def test_a_full_disk_leaves_the_earlier_checkpoint_whole(data, undisturbed, tmp_path):
     require(CAN_SEAL, "namespaces")
-    disk, copy, room = tmp_path / "disk", tmp_path / "copy", 8 * len(undisturbed)  # a checkpoint is nearly 3 models
+    disk, copy, room = tmp_path / "disk", tmp_path / "copy", 7 * len(undisturbed)  # a checkpoint is nearly 3 models
     disk.mkdir()
     script = f"""mount -t tmpfs -o size={room} tmpfs {disk}
         photo2strokes train {FLAGS} --data {data.url} --storage {disk} --name full; status=$?
@@ -188,7 +164,7 @@ def test_a_full_disk_leaves_the_earlier_checkpoint_whole(data, undisturbed, tmp_
     with Started(["unshare", "--mount", *AS_ROOT, "sh", "-c", script], tmp_path, {}) as run:
         assert re.search(rf"error: {disk}/\S+: No space left on device", run.finish(2).err)
     whole = RunFolder(f"{copy}/{id_of(run)}").checkpoints()
-    assert 0 < len(whole) < 4 and all(Model.load(saved.url).config.draws for saved in whole)
+    assert 0 < len(whole) < 3 and all(Model.load(saved.url).config.draws for saved in whole)
     with photo2strokes(f"train --resume {id_of(run)} --storage {copy}", tmp_path / "home") as resumed:
         assert f"from step {whole[-1].position.step} " in resumed.finish().err
     assert (copy / id_of(run) / LAST_WEIGHTS).read_bytes() == undisturbed

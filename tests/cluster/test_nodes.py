@@ -11,9 +11,9 @@ import pytest
 from photo2strokes.distributed.runtime import source_code
 from tests.support import runs
 from tests.support.lan import HEAD, Lan, Node
-from tests.support.runs import FLAGS, LAST_WEIGHTS, id_of
+from tests.support.runs import FLAGS, HELD, LAST_WEIGHTS, id_of
 
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
 BOTH_NODES = r"on 2 workers \(\S+ at 10.77.0.1[01]: cpu; \S+ at 10.77.0.1[01]: cpu\)"
 
 
@@ -40,11 +40,6 @@ def stop(lan, job):
 
 def facts_of(job):
     return json.loads(re.search(r"^\{.*\}$", job.finish().out, re.M)[0])
-
-
-def wait_for_step(lan, job, step):
-    records, run_id = lan.mlflow.records, id_of(job)
-    job.wait_for(lambda: any(score.step >= step for score in records.get_metric_history(run_id, "validation/score")))
 
 
 def last_weights(lan, job):
@@ -74,7 +69,6 @@ def test_results_that_would_land_on_one_node_are_refused_with_the_fix(lan):
     assert "Run " not in job.out and not (lan.head.folder / "mlflow.db").exists()
 
 
-@slow
 def test_check_names_each_node_and_leaves_no_run(lan):
     with submit(lan, "python jobs/train.py --check --name checked --json") as job:
         assert sorted(node.split()[-1] for node in facts_of(job)["nodes"]) == [HEAD, lan.other.address]
@@ -82,7 +76,6 @@ def test_check_names_each_node_and_leaves_no_run(lan):
     assert ".check" not in lan.in_bucket("s3.find('bucket/runs')")
 
 
-@slow
 @pytest.mark.parametrize(
     ("flags", "words"),
     [("--storage {disk}/mine", "is not the folder that the driver sees"), ("--data {disk}/set", "driver's disk only")],
@@ -93,7 +86,6 @@ def test_a_node_that_lacks_the_drivers_folder_is_named(lan, data, flags, words):
         assert re.search(rf"error: on \S+ at {lan.other.address}: .*{words}", job.finish(1).out)
 
 
-@slow
 def test_a_node_that_cannot_reach_mlflow_is_named(lan):
     port = lan.mlflow.url.rpartition(":")[2]
     lan.ip(lan.other, rule := f"rule add ipproto tcp dport {port} prohibit")
@@ -104,7 +96,6 @@ def test_a_node_that_cannot_reach_mlflow_is_named(lan):
         lan.ip(lan.other, rule.replace("add", "del"))
 
 
-@slow
 def test_pack_spreads_a_bucket_over_the_nodes(lan, raw_files, data):
     lan.in_bucket(f"s3.put('{Path(raw_files[0]).parent}/', 'bucket/raw', recursive=True)")
     photos, sketches, pairs = (f"s3://bucket/raw/{Path(file).name}" for file in raw_files)
@@ -114,13 +105,14 @@ def test_pack_spreads_a_bucket_over_the_nodes(lan, raw_files, data):
     assert "Packing on Ray" in job.out
 
 
-@slow
 def test_a_sweep_from_a_model_uses_both_nodes_and_outlasts_mlflow(lan, trained):
+    lan.gate.hold_at(5)
     lan.in_bucket(f"s3.put('{trained}/', 'bucket/first', recursive=True)")
     flags = "--init s3://bucket/first --trials 2 --steps 20 --validations 1 --name swept --json"
     with submit(lan, f"python jobs/sweep.py {flags}") as job:
-        job.wait_for(lambda: "Training from" in job.out)
+        job.wait_for(lambda: job.out.count("Training from") == 2)
         lan.mlflow.kill()
+        lan.gate.release(5)
         job.wait_for(lambda: "s for MLflow" in job.out)
         lan.mlflow.start()
         facts = facts_of(job)
@@ -133,36 +125,38 @@ def test_a_sweep_from_a_model_uses_both_nodes_and_outlasts_mlflow(lan, trained):
     assert "init: s3://bucket/first" in lan.in_bucket(f"s3.read_text('{facts['config']}')")
 
 
-@slow
 def test_a_run_waits_for_a_lost_node_to_be_replaced(lan, undisturbed):
+    lan.gate.hold_at(HELD)
     with submit(lan, f"python jobs/train.py {FLAGS} --name replaced --json") as job:
-        wait_for_step(lan, job, 20)
+        lan.gate.wait(job, HELD)
         lan.ip(lan.switch, f"link set {lan.other.link} down")  # as in a power cut, no connection is closed
         lan.other.ray.kill()
         job.wait_for(lambda: "worker was lost" in job.out)
+        lan.gate.release(HELD)
         lan.ip(lan.switch, f"link set {lan.other.link} up")
         lan.other.start_ray()
         assert facts_of(job)["model_uri"] == "models:/replaced/1"
-    assert re.search(rf"from step [1-9]\d+ {BOTH_NODES}", job.out)
+    assert re.search(rf"from step 10 {BOTH_NODES}", job.out)
     assert last_weights(lan, job) == hashlib.sha256(undisturbed).hexdigest()
     runs.assert_one_whole_record(lan.mlflow.records, id_of(job), "replaced")
 
 
-@slow
 def test_an_elastic_run_shrinks_and_grows_with_its_batch_fixed(lan):
+    lan.gate.hold_at(35, 65)
     with submit(lan, "python jobs/train.py --size tiny --workers 1:2 --steps 9000 --validations 300 --name e") as job:
-        wait_for_step(lan, job, 30)
+        lan.gate.wait(job, 35)
         lan.other.ray.kill()
-        job.wait_for(lambda: "on 1 worker " in job.out)
+        lan.gate.release(35)
+        lan.gate.wait(job, 65)
         lan.other.start_ray()
         job.wait_for(lambda: len(re.findall(BOTH_NODES, job.out)) == 2)
         stop(lan, job)
+        lan.gate.release(65)
     starts = [int(step) for step in re.findall(r"Training from step (\d+)", job.out)]
-    assert len(starts) == 3 and starts[0] < starts[1] < starts[2]
+    assert starts == [0, 30, 60] and "from step 30 on 1 worker " in job.out
     assert {"workers": "1:2", "batch": "8"}.items() <= lan.mlflow.records.get_run(id_of(job)).data.params.items()
 
 
-@slow
 def test_a_sweep_gets_its_workers_on_a_cluster_with_one_trials_gpu(lan):
     """The GPU exists only in Ray's books, so the first worker to get it must say so, and not hang."""
     lan.other.ray.kill()

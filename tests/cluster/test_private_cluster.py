@@ -6,19 +6,37 @@ import re
 import shutil
 import signal
 import sys
+import threading
+from contextlib import chdir
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import requests
 
 from photo2strokes import Sketcher
 from photo2strokes.data_shards import raster
 from photo2strokes.distributed.runs.run_folder import RunFolder
 from photo2strokes.distributed.tracking.mlflow_store import mlflow
+from tests.support.gate import Gate
 from tests.support.helpers import assert_refused, command, objective_of
-from tests.support.processes import CAN_SEAL, Started
-from tests.support.runs import id_of
+from tests.support.processes import CAN_SEAL, HOST, Started
+from tests.support.runs import id_of, photo2strokes
 
+pytestmark = pytest.mark.slow
+TINY = "--size tiny --device cpu --workers 1 --steps 2 --validations 1"
+ON_HALF_THE_CLUSTER = """
+import sys
+from dataclasses import replace
+from photo2strokes.distributed.runtime import cluster
+cluster._set_switches()
+from photo2strokes.distributed.runtime import launch
+from photo2strokes.jobs.cli import main
+start, launch.MINUTES_TO_GET_NODES = cluster._start, 0.1
+cluster._start = lambda machine, *rest: start(replace(machine, cores=1), *rest)
+main(sys.argv[1:])
+"""
 LOOPBACK = ("0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -38,12 +56,14 @@ def client(home, first):
     return mlflow.MlflowClient(f"sqlite:///{home}/mlflow.db")
 
 
-def train(home, *flags):
-    return Started(["photo2strokes", "train", *flags, "--json"], home, {"PHOTO2STROKES_HOME": str(home)}, home)
+def train(home, *flags, **environment):
+    return Started(
+        ["photo2strokes", "train", *flags, "--json"], home, {"PHOTO2STROKES_HOME": str(home)} | environment, home
+    )
 
 
 def flags(data, name):
-    fixed = "--size tiny --device cpu --workers 2 --steps 120 --validations 4"
+    fixed = "--size tiny --device cpu --workers 2 --steps 40 --validations 4"
     return ["--data", data.url, "--name", name, *fixed.split()]
 
 
@@ -62,20 +82,22 @@ def join_without_token(run):
 
 @pytest.fixture(scope="module")
 def first(home, data):
-    with train(home, *flags(data, "chairs")) as run:
-        run.wait_for(lambda: "step " in run.err)
+    (gate := Gate(home / "gate")).hold_at(5)
+    with train(home, *flags(data, "chairs"), **gate.environment) as run:
+        gate.wait(run, 5)
         seen = SimpleNamespace()
         if sys.platform == "linux":
             seen.addresses, seen.stranger = run.listening(), join_without_token(run)
         seen.names = set(run.by_program())
+        gate.release(5)
         run.finish().assert_nothing_is_left()
     return SimpleNamespace(**run.facts, err=run.err, seen=seen)
 
 
 def test_the_result_is_one_json_object_and_progress_shows_the_time_left(first):
-    assert (first.model_uri, first.steps, first.champion) == ("models:/chairs/1", 120, True)
+    assert (first.model_uri, first.steps, first.champion) == ("models:/chairs/1", 40, True)
     assert first.samples_per_second > 0
-    assert re.search(r"100% .* step 120, 00:00 left, \d+ samples/s, score", first.err)
+    assert re.search(r"100% .* step 40, 00:00 left, \d+ samples/s, score", first.err)
     assert "Warning" not in first.err
     assert {"raylet", "gcs_server"} < first.seen.names
 
@@ -103,18 +125,18 @@ def test_mlflow_has_the_whole_run(first, client, data, tmp_path):
         "samples_per_second",
     } < run.data.metrics.keys()
     scores = client.get_metric_history(first.run_id, "validation/score")
-    assert [score.step for score in scores] == [30, 60, 90, 120]
+    assert [score.step for score in scores] == [10, 20, 30, 40]
 
     artifacts = Path(client.download_artifacts(first.run_id, "", str(tmp_path)))
     grids = [raster.decode_png(file.read_bytes()) for file in sorted((artifacts / "drawings").iterdir())]
     assert len(grids) == 4
     assert (grids[0][:128] == grids[-1][:128]).all() and (grids[0][130:] != grids[-1][130:]).any()
-    best = max(scores, key=lambda score: score.value)
+    best = max(scores, key=lambda score: (score.value, score.step))
     steps = {
         name: json.loads((artifacts / "checkpoints" / name / "checkpoint.json").read_text())["step"]
         for name in ("best", "last")
     }
-    assert steps == {"best": best.step, "last": 120}
+    assert steps == {"best": best.step, "last": 40}
     assert first.score == pytest.approx(best.value, rel=0.05)
 
 
@@ -162,17 +184,18 @@ print(json.dumps([result.svg[0], json.loads(result.strokes[0]), model.metadata.s
     assert "photo2strokes" not in (Path(source).parents[3] / "requirements.txt").read_text()
 
 
-def test_ctrl_c_saves_and_the_run_resumes_to_the_same_weights(first, client, home, data, sketches_only):
-    with train(home, *flags(data, "chairs")) as run:  # the name of an earlier run
+def test_ctrl_c_saves_and_the_run_resumes_to_the_same_weights(first, client, home, data, sketches_only, gate):
+    gate.hold_at(25)
+    with train(home, *flags(data, "chairs"), **gate.environment) as run:  # the name of an earlier run
         folder = RunFolder(str(home / "runs" / (run_id := id_of(run))))
-        run.wait_for(lambda: Path(folder.url, "checkpoints/step-00000060/checkpoint.json").exists())
+        gate.wait(run, 25)
         os.killpg(run.process.pid, signal.SIGINT)
         run.finish(130).assert_nothing_is_left()
     assert "from step 0 " in run.err and f"--resume {run_id}" in run.err and "Traceback" not in run.err
     assert client.get_run(run_id).info.status == "KILLED"
     assert len(client.search_model_versions("name = 'chairs'")) == 1
     saved = folder.latest().position.step
-    assert saved == max(metric.step for metric in client.get_metric_history(run_id, "loss/generators")) > 60
+    assert saved == max(metric.step for metric in client.get_metric_history(run_id, "loss/generators")) == 25
 
     for change, words in [(["--gamma", 3], "has --gamma"), (["--data", sketches_only.url], "not the data set")]:
         with train(home, "--resume", run_id, *change) as refused:
@@ -180,9 +203,9 @@ def test_ctrl_c_saves_and_the_run_resumes_to_the_same_weights(first, client, hom
     with train(home, "--resume", run_id) as resumed:
         assert resumed.finish().facts["run_id"] == run_id
     assert f"from step {saved} " in resumed.err
-    assert [m.step for m in client.get_metric_history(run_id, "validation/score")].count(30) == 1
+    assert [m.step for m in client.get_metric_history(run_id, "validation/score")].count(20) == 1
     last = [
-        home / "runs" / each / "checkpoints" / "step-00000120" / "model.safetensors" for each in (run_id, first.run_id)
+        home / "runs" / each / "checkpoints" / "step-00000040" / "model.safetensors" for each in (run_id, first.run_id)
     ]
     assert last[0].read_bytes() == last[1].read_bytes()
 
@@ -214,3 +237,47 @@ def test_processes_of_rays_that_miss_its_shutdown_are_ended(tmp_path):
     with Started([sys.executable, "-c", script], tmp_path, {}) as run:
         run.finish().assert_nothing_is_left()
     assert int(run.out) > 0
+
+
+def test_an_elastic_run_below_its_minimum_ends_and_can_be_resumed(data, tmp_path):
+    flags = f"train --data {data.url} --size tiny --device cpu --workers 2:3 --cores 1".split()
+    with Started([sys.executable, "-c", ON_HALF_THE_CLUSTER, *flags], tmp_path, {}) as run:
+        run.finish(1).assert_nothing_is_left()
+    assert "had no room for them for 0.1 minutes" in run.err and f"--resume {id_of(run)}" in run.err
+    assert "Traceback" not in run.err
+
+
+def test_a_server_without_mlflow_3s_models_is_refused_before_a_run_is_made(servers, data, tmp_path):
+    class Version2(BaseHTTPRequestHandler):
+        """Hands on all but the routes that came with version 3. `make test-installs` tries a real 2.x."""
+
+        def do_GET(self):
+            path = self.path.replace("logged-models", "no-such-route")
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            kind = {"Content-Type": "application/json"}
+            answer = requests.request(self.command, servers.mlflow.url + path, data=body, headers=kind)
+            self.send_response(answer.status_code)
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+        do_POST = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Version2) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        store = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{proxy.server_port}"}
+        with photo2strokes(f"train --data {data.url} {TINY} --name old", tmp_path, store, beside=HOST) as run:
+            assert "must be version 3 or later" in run.finish(2).err
+        proxy.shutdown()
+    records = servers.mlflow.records
+    assert not records.search_runs([records.get_experiment_by_name("old").experiment_id])
+
+
+def test_packing_on_ray_gives_the_same_set_and_names_the_same_bad_file(raw_files, tmp_path):
+    (shutil.copytree(raw_files[0], tmp_path / "photos") / "broken.png").write_text("no")
+    flags = f"--photos photos --sketches {raw_files[1]} --pairs {raw_files[2]} --image-size 64"
+    with chdir(tmp_path):
+        expected = command("pack", "--out", "here", "--json", *flags.split()).facts
+    with photo2strokes(f"pack {flags} --out there --workers 2", tmp_path) as run:
+        run.finish(1).assert_nothing_is_left()
+    assert "Packing on Ray" in run.err and len(expected["skipped"]) == 1
+    assert run.facts | {"url": ""} == expected | {"url": ""}

@@ -1,7 +1,7 @@
 """Data sets and drawings in a real object store."""
 
+import logging
 import shutil
-import threading
 import uuid
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ import pytest
 from fsspec import filesystem
 
 from photo2strokes import Sketcher
-from photo2strokes.common import storage
+from photo2strokes.common import retry, storage
 from photo2strokes.common.errors import InputError, OutageError
 from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.cache import ShardCache
@@ -28,7 +28,7 @@ from tests.support.servers import BUCKET
 
 
 @pytest.fixture
-def place(servers):
+def place(s3):
     return f"{BUCKET}/{uuid.uuid4().hex}"
 
 
@@ -74,7 +74,8 @@ def test_drawing_from_bucket_to_bucket_gives_the_same_files(raw_files, trained, 
     assert all(storage.read(f"{place}/out/{name}") == (tmp_path / "out" / name).read_bytes() for name in names)
 
 
-def test_a_model_whose_artifacts_go_straight_to_a_bucket_is_pulled_from_there(servers, data, trained, place, tmp_path):
+@pytest.mark.slow
+def test_a_model_whose_artifacts_go_straight_to_a_bucket_is_pulled_from_there(s3, data, trained, place, tmp_path):
     try:
         mlflow_store.activate().create_experiment("straight", place)
         run = TrackedRun.create("straight", {}, data.hash, {})
@@ -128,15 +129,17 @@ def test_the_cache_spares_downloads_stays_in_bounds_and_mends_itself(remote, tmp
     assert shards.read_shard(remote, first, ShardCache(tmp_path / "lock" / "no folder", 10**9)) == expected[first]
 
 
-def test_reads_wait_for_a_store_that_is_away_and_nothing_is_skipped(servers, remote, data, monkeypatch, caplog):
+@pytest.mark.slow
+def test_reads_wait_for_a_store_that_is_away_and_nothing_is_skipped(s3, remote, data, monkeypatch, caplog):
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")  # or the client's own retries would make this slow
     filesystem("s3").clear_instance_cache()
     stream = TrainingStream(remote, WorkerBatch(8), 0, 32, ("photos",))
     assert storage.exists(remote.url)
-    servers.s3.kill()
-    with monkeypatch.context() as patch, pytest.raises(OutageError, match="png stayed away for 1 s"):
+    s3.kill()
+    with monkeypatch.context() as patch, pytest.raises(OutageError, match="png was unreachable for 1 s"):
         patch.setenv("PHOTO2STROKES_PATIENCE", "1")
         samples.photo_samples(data.preprocessing, [PhotoFile("a.png", f"{BUCKET}/a.png")])
-    threading.Timer(2, servers.s3.start).start()
+    retry_log = logging.getLogger(retry.__name__)
+    monkeypatch.setattr(retry_log, "filters", [lambda record: s3.start() or True])  # it is back once a read has failed
     np.testing.assert_equal(stream.batch(0), TrainingStream(data, WorkerBatch(8), 0, 32, ("photos",)).batch(0))
     assert f"Waiting up to 600 s for {remote.url}/train/" in caplog.text

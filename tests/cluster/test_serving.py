@@ -15,6 +15,8 @@ from photo2strokes.data_shards import raster
 from tests.support.runs import register_builtin
 from tests.support.servers import ModelServer
 
+pytestmark = pytest.mark.slow
+
 
 def text(content):
     return base64.b64encode(content).decode()

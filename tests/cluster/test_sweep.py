@@ -1,6 +1,5 @@
 """Sweeps on a private cluster of two cores: real Tune, Optuna, Train and MLflow."""
 
-import math
 import os
 import re
 import signal
@@ -9,21 +8,19 @@ from pathlib import Path
 import pytest
 
 from photo2strokes.data_shards import raster
-from photo2strokes.distributed.runtime import capacity
-from photo2strokes.distributed.runtime.capacity import NodeGroup
-from photo2strokes.distributed.sweep.search import Search
 from photo2strokes.distributed.sweep.trials import Trials
 from photo2strokes.distributed.tracking.mlflow_store import mlflow
-from photo2strokes.model.training.settings import Settings
-from tests.support.helpers import assert_refused, command, given_to
+from tests.support.helpers import given_to
 from tests.support.processes import RAYS_AGENTS
 from tests.support.runs import id_of, photo2strokes
 
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
 
 
-def sweep(folder, data, flags):
-    return photo2strokes(f"sweep --data {data.url} --size tiny --device cpu --cores 1 --name swept {flags}", folder)
+def sweep(folder, data, flags, environment=None):
+    return photo2strokes(
+        f"sweep --data {data.url} --size tiny --device cpu --cores 1 --name swept {flags}", folder, environment
+    )
 
 
 def records(folder):
@@ -73,7 +70,6 @@ def test_a_sweep_outlives_a_diverged_trial_and_registers_its_winner(data, tmp_pa
     assert logged == {"best.yaml", "scores.png", "settings.yaml"}
 
 
-@slow
 def test_a_killed_sweep_resumes_without_repeating_a_trial_and_asha_stops_some(data, tmp_path):
     with sweep(tmp_path, data, "--trials 6 --steps 120 --validations 4 --learning-rate 1e-6:1e-2") as run:
         trials_in(tmp_path, run)
@@ -101,10 +97,10 @@ def test_a_killed_sweep_resumes_without_repeating_a_trial_and_asha_stops_some(da
     assert_recorded(tmp_path, facts)
 
 
-@slow
-def test_a_trial_whose_process_dies_frees_the_cluster_and_ctrl_c_saves_the_next(data, tmp_path):
-    with sweep(tmp_path, data, "--trials 2 --workers 2 --steps 120 --validations 6") as run:
-        run.wait_for(lambda: re.search(r"Trial 1 .*step 20", run.err))
+def test_a_trial_whose_process_dies_frees_the_cluster_and_ctrl_c_saves_the_next(data, gate, tmp_path):
+    gate.hold_at(25)
+    with sweep(tmp_path, data, "--trials 2 --workers 2 --steps 40 --validations 2", gate.environment) as run:
+        gate.wait(run, 25)
         (trial,) = run.named("ImplicitFunc")
         trial.kill()
         run.wait_for(lambda: re.search(r"Trial 2 .*step 20", run.err))
@@ -118,50 +114,3 @@ def test_a_trial_whose_process_dies_frees_the_cluster_and_ctrl_c_saves_the_next(
     with photo2strokes(f"sweep --resume {id_of(run)}", tmp_path) as resumed:
         assert [trial["state"] for trial in resumed.finish().facts["trials"]] == ["failed", "finished"]
     assert_recorded(tmp_path, resumed.facts)
-
-
-def test_weights_that_are_not_given_are_searched_around_the_recipes_defaults():
-    search, shared = Search.split({"alpha": "0.5", "learning_rate": "1e-4:1e-2", "recipe": "paper"})
-    ranges = search.resolved(Settings.parse(shared).resolved()).ranges
-    assert ranges == {"lambda": (30, 3000), "gamma": (5, 500), "learning_rate": (0.0001, 0.01)}
-
-
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_opening_has_the_defaults_and_then_every_part_of_every_range(seed):
-    settings = Settings(seed=seed).resolved()
-    defaults, *spread = Search.split({})[0].resolved(settings).opening(settings)
-    assert defaults == {"alpha": 0.055, "lambda": 230, "gamma": 13}
-    parts = [[int(3 * math.log10(10 * trial[name] / usual)) for trial in spread] for name, usual in defaults.items()]
-    assert [sorted(each) for each in parts] == [list(range(6))] * 3 and parts[0] != parts[1] != parts[2]
-    assert len({str(trial) for trial in Search.split({"trials": 2})[0].resolved(settings).opening(settings)}) == 2
-    (only,) = Search.split({"trials": 1, "alpha": "1:10000"})[0].opening(settings)
-    assert only["alpha"] in (10, 1000)
-
-
-@pytest.mark.parametrize(
-    ("flags", "words"),
-    [
-        ("--alpha 0:1", "0 < LOW < HIGH"),
-        ("--gamma 9:1", "0 < LOW < HIGH"),
-        ("--lambda 1:x", "--lambda must be a number"),
-        ("--trials 0", "--trials must be a whole number"),
-        ("--alpha 1 --lambda 1 --gamma 1", "nothing to search"),
-    ],
-)
-def test_a_bad_search_is_refused(flags, words):
-    assert_refused(command("sweep", *flags.split()), words)
-
-
-@pytest.mark.parametrize(
-    ("nodes", "asked", "expected"),
-    [
-        ([NodeGroup(2, 0)], {}, ("1", 1, 2)),
-        ([NodeGroup(2, 0)], {"workers": 2}, ("2", 1, 1)),
-        ([NodeGroup(64, 0)], {}, ("1", 8, 8)),
-        ([NodeGroup(0, 0), NodeGroup(8, 1)], {}, ("1", 8, 1)),
-        ([NodeGroup(0, 0), NodeGroup(8, 1, count=5)], {"workers": 2}, ("2", 8, 2)),
-    ],
-)
-def test_no_more_trials_run_at_once_than_have_room(nodes, asked, expected):
-    plan = capacity.plan(Settings(**asked), nodes, trials_at_once=8)
-    assert (str(plan.settings.workers), plan.settings.cores, plan.trials_at_once) == expected

@@ -49,7 +49,7 @@ class Recorder(loop.Observer):
 
 def train_locally(manifest, device=CPU, folder=None, resume_from=None, init_from=None, stop_after=None, **settings):
     recorder = Recorder(folder, stop_after)
-    resolved = Settings(**{"recipe": "paper", "size": "tiny", "batch": 8, "validations": 1} | settings).resolved(
+    resolved = Settings(**{"recipe": "paper", "size": "tiny", "batch": 3, "validations": 1} | settings).resolved(
         device.type
     )
     return loop.train(resolved, manifest, device, recorder, resume_from=resume_from, init_from=init_from), recorder

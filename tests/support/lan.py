@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from photo2strokes.distributed.runtime import cluster
+from tests.support.gate import Gate
 from tests.support.helpers import ROOT
 from tests.support.processes import AS_USER, CAN_SEAL, Started
 from tests.support.servers import S3, Mlflow, require
@@ -50,7 +51,7 @@ class Lan(ExitStack):
     def __init__(self, folder):
         require(CAN_SEAL and IP, "network namespaces and iproute2")
         super().__init__()
-        self.folder = folder
+        self.folder, self.gate = folder, Gate(folder / "gate")
 
     def __enter__(self):
         with ExitStack() as unless_all_is_up:
@@ -64,7 +65,7 @@ class Lan(ExitStack):
                 (self.folder / name).mkdir()
             self.s3 = self.enter_context(S3(self.folder / "s3", SERVERS, self.switch))
             self.mlflow = self.enter_context(Mlflow(self.folder / "mlflow", self.s3, SERVERS, self.switch))
-            self.environment = self.s3.environment | self.mlflow.environment
+            self.environment = self.s3.environment | self.mlflow.environment | self.gate.environment
             self.environment |= {
                 **dict.fromkeys(["HOME", "TMPDIR", "RAY_TMPDIR", "PHOTO2STROKES_HOME"], str(self.disk)),
                 "RAY_USAGE_STATS_ENABLED": "0",

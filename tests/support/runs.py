@@ -12,23 +12,34 @@ from photo2strokes.model.builtin import BUILTIN_FOLDER
 from tests.support.helpers import train_locally
 from tests.support.processes import Started
 
-STEPS, VALIDATIONS = 120, 6
-SCORED = list(range(20, 121, 20))
-FLAGS = f"--size tiny --device cpu --workers 2 --cores 1 --batch 7 --steps {STEPS} --validations {VALIDATIONS}"
+STEPS, VALIDATIONS = 30, 3
+SCORED = [10, 20, 30]
+HELD = 15  # a step between two checkpoints
+FLAGS = f"--size tiny --device cpu --workers 2 --cores 1 --batch 3 --steps {STEPS} --validations {VALIDATIONS}"
 LAST_WEIGHTS = f"checkpoints/step-{STEPS:08d}/model.safetensors"
 
 
-def _work(rank, manifest, folder):
+def on_two_workers(function, *arguments):
+    """Calls `function(rank, *arguments)` in two processes, which are forked from one that has imported torch."""
+    torch.multiprocessing.set_forkserver_preload(["torch._dynamo", __name__])
+    torch.multiprocessing.start_processes(function, arguments, nprocs=2, start_method="forkserver")
+
+
+def join_two_workers(rank, folder):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if os.uname().sysname == "Darwin" else "lo"
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=2)
-    train_locally(manifest, folder=folder, recipe="spatial", steps=STEPS, batch=7)
+
+
+def _work(rank, manifest, folder):
+    join_two_workers(rank, folder)
+    train_locally(manifest, folder=folder, recipe="spatial", steps=STEPS, batch=3)
     dist.destroy_process_group()
 
 
 def undisturbed_weights(manifest, folder):
     """Made without Ray, S3 or any checkpoint on the way."""
-    torch.multiprocessing.spawn(_work, (manifest, folder), nprocs=2)
+    on_two_workers(_work, manifest, folder)
     return (folder / str(STEPS) / "model.safetensors").read_bytes()
 
 
@@ -49,7 +60,7 @@ def assert_one_whole_record(client, run_id, name):
     assert [version.run_id for version in client.search_model_versions(f"name = '{name}'")] == [run_id]
     assert sorted(metric.step for metric in client.get_metric_history(run_id, "validation/score")) == SCORED
     steps = [metric.step for metric in client.get_metric_history(run_id, "loss/generators")]
-    assert len(steps) == len(set(steps)) and set(SCORED) < set(steps)
+    assert len(steps) == len(set(steps)) and set(SCORED) <= set(steps)
 
 
 def register_builtin(data, folder):

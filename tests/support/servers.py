@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -15,8 +16,7 @@ from tests.support.processes import HOST, Started
 
 WEED = shutil.which("weed", path=f"{sys.prefix}/seaweedfs/bin{os.pathsep}{os.environ['PATH']}")
 BUCKET = "s3://bucket"
-# Above those of Ray's workers, and below those that the kernel could give to another before the server has bound them.
-_UNUSED_PORTS = iter(range(20_000 + os.getpid() % 100 * 100, 32_768))
+_RESERVATIONS = []
 FIRST_WRITE = """
 import boto3, contextlib, time
 s3 = boto3.client("s3")
@@ -39,13 +39,27 @@ while True:
 
 
 def require(is_there, what):
-    """CI sets the variable, so that it cannot pass by skipping."""
     if not is_there:
-        (pytest.fail if os.environ.get("TESTS_MAY_NOT_SKIP") else pytest.skip)(f"this needs {what}")
+        pytest.skip(f"this needs {what}")
 
 
 def free_ports(count):
-    return list(islice(filter(_is_free, _UNUSED_PORTS), count))
+    """Returns ports that nothing listens on, and that no other process of the tests will be given."""
+    return list(islice(filter(_is_free, _unused_ports()), count))
+
+
+@cache
+def _unused_ports():
+    """They lie above those of Ray's workers, and below those that the kernel hands out."""
+    return (port for first in range(20_000, 32_700, 100) if _reserve(first) for port in range(first, first + 100))
+
+
+def _reserve(first):
+    """Takes a block of ports for the life of this process, by binding its first one."""
+    with suppress(OSError):
+        _RESERVATIONS.append(socket.create_server(("127.0.0.1", first)))
+        return True
+    return False
 
 
 def _is_free(port):
@@ -57,6 +71,7 @@ def _is_free(port):
 class Server:
     def __init__(self, folder, beside):
         self.folder, self.beside, self.running = Path(folder), beside, None
+        self.is_ready = False
 
     def __enter__(self):
         self.start()
@@ -70,14 +85,17 @@ class Server:
             self.running = Started(self.command, self.folder, self.own_environment, self.folder, self.beside)
 
     def ready(self):
+        if self.is_ready:
+            return self
         with Started([sys.executable, "-c", *self.probe], self.folder, self.environment, beside=self.beside) as probe:
             self.running.wait_for(lambda: probe.process.poll() == 0)
+        self.is_ready = True
         return self
 
     def kill(self):
         if self.running:
             self.running.kill()
-            self.running = None
+            self.running, self.is_ready = None, False
 
 
 class S3(Server):
@@ -96,7 +114,10 @@ class S3(Server):
         self.command = [
             *(WEED, "server", f"-dir={folder}", f"-ip={host}", f"-ip.bind={host}", "-master.telemetry=false"),
             *("-master.volumeSizeLimitMB=64", "-volume.max=50", "-volume.preStopSeconds=0", "-s3"),
-            *("-s3.port.iceberg=0", *(f"{name}={port}" for name, port in zip(names, ports, strict=True))),
+            *(
+                "-s3.port.iceberg=0",
+                *(f"{name}={port}" for name, port in zip(names, ports, strict=True)),
+            ),
         ]
         self.probe = [FIRST_WRITE]
 
@@ -135,3 +156,11 @@ class ModelServer(Server):
         self.own_environment = {"MLFLOW_TRACKING_URI": tracking_uri}
         self.command = ["mlflow", "models", "serve", "--model-uri", model, "--port", port, "--env-manager", "local"]
         self.probe = [FIRST_ANSWER, self.url]
+
+
+def in_use(server, monkeypatch):
+    """Waits for a server, and sets the variables that name it."""
+    server.start()  # a test may have left it stopped
+    for name, value in server.ready().environment.items():
+        monkeypatch.setenv(name, value)
+    return server

@@ -14,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pytest
 import skimage
 from PIL import Image
 
@@ -67,10 +68,33 @@ def test_every_command_in_the_manual_is_understood():
     assert {cli.parser().parse_args(call).command for call in found} == set(cli.COMMANDS) - {"demo"}
 
 
-def test_the_manuals_calls_work_one_after_the_other(raw_files, tmp_path, monkeypatch):
+@pytest.fixture
+def work(raw_files, tmp_path, monkeypatch):
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     lay_out_the_files_that_they_name(raw_files)
+
+
+def assert_works(call):
+    result = command(*call)
+    assert result.status == 0, (call, result.err)
+    written = next(after for word, after in pairwise(call) if word in ("--out", "--sheet"))
+    assert any(file.stat().st_size for file in (Path(written), *Path(written).rglob("*")) if file.is_file())
+
+
+def test_the_calls_that_need_no_training_or_download_work(work):
+    quick = [
+        call
+        for call in dict.fromkeys(calls([*RELEASED, *PAGES]))
+        if call[0] in ("pack", "inspect", "draw", "convert") and not {"--model", "auto"} & set(call)
+    ]
+    assert len(quick) >= 10
+    for call in quick:
+        assert_works(call)
+
+
+@pytest.mark.slow
+def test_the_manuals_calls_work_one_after_the_other(work, tmp_path):
     config = None
     for call in dict.fromkeys(calls([*RELEASED, *PAGES])):
         if "--resume" in call:
@@ -82,10 +106,7 @@ def test_the_manuals_calls_work_one_after_the_other(raw_files, tmp_path, monkeyp
             with Started(["photo2strokes", *arguments, "--json"], tmp_path, {}, Path.cwd()) as run:
                 config = run.finish().facts.get("config", config)
         else:
-            result = command(*arguments)
-            assert result.status == 0, (call, result.err)
-            written = next(after for word, after in pairwise(call) if word in ("--out", "--sheet"))
-            assert any(file.stat().st_size for file in (Path(written), *Path(written).rglob("*")) if file.is_file())
+            assert_works(arguments)
     mlflow.set_tracking_uri(None)
     code = "\n".join(dict.fromkeys(blocks([*RELEASED, *PAGES], "python")))
     store = {"MLFLOW_TRACKING_URI": f"sqlite:///{os.environ['PHOTO2STROKES_HOME']}/mlflow.db"}

@@ -1,12 +1,6 @@
 """What each release stored opens, draws, is started from and resumes. `tools/store_release.py` made the archives."""
 
-import json
-import sqlite3
 import sys
-import tarfile
-from contextlib import closing
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,41 +8,20 @@ import pytest
 from photo2strokes import Sketcher
 from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.formats.readers import sketch_files
-from photo2strokes.data_shards.manifest import SPLITS, Manifest
-from photo2strokes.distributed.runs import lease
+from photo2strokes.data_shards.manifest import SPLITS
+from photo2strokes.distributed.runs import lease, settings_file
 from photo2strokes.distributed.runs.run_folder import RunFolder
-from photo2strokes.distributed.sweep.trials import Trials
-from photo2strokes.distributed.tracking.mlflow_store import mlflow
 from photo2strokes.distributed.tracking.model_source import model_folder
 from photo2strokes.model.drawing import read_tensors
 from photo2strokes.model.evaluation import report, table
+from photo2strokes.model.training import loop
+from photo2strokes.model.training.settings import Settings
 from photo2strokes.model.training.validation import Validator
-from tests.support.helpers import command, ink_distance, train_locally
+from tests.support.helpers import CPU, Recorder, command, ink_distance, train_locally
 from tests.support.processes import Started
-from tests.support.runs import photo2strokes
+from tests.support.released import ARCHIVES
 
-ARCHIVES = sorted(Path(__file__).parents[1].glob("released/*.tar.xz"))
-BUILT_IN = "/tmp/released"
-PLACES = {  # where MLflow's database holds absolute paths
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-    "model_versions": "storage_location",
-    "params": "value",
-}
-
-
-@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name.removesuffix(".tar.xz"))
-def release(request, tmp_path):
-    """Its home folder is this test's own."""
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
-    with closing(sqlite3.connect(tmp_path / "home" / "mlflow.db")) as database, database:
-        for name, column in PLACES.items():
-            database.execute(f"UPDATE {name} SET {column} = replace({column}, ?, ?)", (BUILT_IN, str(tmp_path)))
-    facts, store = json.loads((tmp_path / "facts.json").read_text()), f"sqlite:///{tmp_path}/home/mlflow.db"
-    yield SimpleNamespace(facts=facts, store=store, data=Manifest.read(str(tmp_path / "data")), home=tmp_path / "home")
-    mlflow.set_tracking_uri(None)
+pytestmark = pytest.mark.usefixtures("quick_validation")
 
 
 def test_there_is_a_release():
@@ -88,27 +61,14 @@ print(mlflow.pyfunc.load_model("models:/spatial@champion").predict(photos).svg[0
         )
 
 
-def test_its_stopped_run_resumes_where_it_was(release):
-    run_id = release.facts["stopped_run"]
-    folder = RunFolder(str(release.home / "runs" / run_id))
-    reached = folder.latest().position.step
-    with photo2strokes(f"train --resume {run_id}", release.home) as run:
-        assert (run.finish().facts["steps"], run.facts["model_uri"]) == (50, "models:/run/1")
-    assert 0 < reached < 50 and f"Training from step {reached} " in run.err
-    steps = [metric.step for metric in mlflow.MlflowClient(release.store).get_metric_history(run_id, "loss/generators")]
-    assert sorted(steps) == [each.step for each in folder.reports() if "loss/generators" in each.metrics]
-    assert min(steps) <= reached
-
-
-def test_its_stopped_sweep_finishes_only_what_was_left(release):
-    sweep_id = release.facts["stopped_sweep"]
-    trials = Trials(str(release.home / "runs" / sweep_id))
-    (first, second), reached = trials.all(), trials.folder(2).latest().position.step
-    assert (first.state, second.state) == ("finished", "unfinished")
-    with photo2strokes(f"sweep --resume {sweep_id}", release.home) as run:
-        kept, resumed = run.finish().facts["trials"]
-    assert (kept, resumed["weights"], resumed["steps"]) == (vars(first), second.weights, 50)
-    assert run.err.count("Training from") == 1 and f"Training from step {reached} " in run.err
+def test_its_checkpoint_resumes_with_its_optimiser(release, tmp_path):
+    folder = RunFolder(str(release.home / "runs" / release.facts["stopped_run"]))
+    settings, stored = Settings.parse(settings_file.read(f"{folder.url}/settings.yaml")).resolved(), folder.latest()
+    recorder = Recorder(tmp_path / "resumed", stop_after=1)
+    loop.train(settings, release.data, CPU, recorder, resume_from=stored.url)
+    then, now = (read_tensors(f"{url}/optimizer.safetensors") for url in (stored.url, *recorder.checkpoints.values()))
+    assert then.keys() == now.keys()
+    assert {int(count) for name, count in now.items() if name.endswith("/step")} == {stored.position.step + 1}
 
 
 def test_its_lease_is_understood(tmp_path):
@@ -118,7 +78,7 @@ def test_its_lease_is_understood(tmp_path):
     assert lease.Lease(str(tmp_path), "a").is_held() and not lease.Lease(str(tmp_path), "b").is_held()
 
 
-def test_its_evaluation_opens_and_has_the_fields_of_a_new_one(release, backbone, tmp_path):
+def test_its_evaluation_opens_and_has_the_fields_of_a_new_one(release, backbone, quick_judges, tmp_path):
     then = table.FORMAT.read(str(tmp_path / "report"), dict)
     assert then["data_hash"] == release.data.hash and report.notes(then)
     flags = ("--model", "models:/spatial/1", "--backbone", backbone.url, "--out", tmp_path / "new")

@@ -6,13 +6,15 @@ import tempfile
 import threading
 from collections import deque
 from itertools import count, islice
+from pathlib import Path
 
 import psutil
 import pytest
 
 from photo2strokes.common.errors import HelperLostError, InputError, OutageError
 from photo2strokes.common.processes import in_processes
-from tests.support.helpers import ROOT
+
+ROOT = Path(__file__).parents[3]  # each helper process imports this file, and the tests' own helpers would load torch
 
 
 def with_process(item):

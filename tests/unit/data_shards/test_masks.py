@@ -69,6 +69,7 @@ def test_a_blank_has_no_object(grey, find_mask):
         find_mask(np.full((64, 64, 3), grey, np.uint8))
 
 
+@pytest.mark.slow
 def test_written_masks_give_the_drawings_that_auto_gives_even_where_two_photos_share_a_stem(tmp_path):
     photos, masks = tmp_path / "photos", tmp_path / "masks"
     (photos / "deep").mkdir(parents=True)
@@ -129,6 +130,7 @@ def test_mistakes_are_refused_and_no_photo_is_overwritten(tmp_path):
     assert list(tmp_path.iterdir()) == [photo] and photo.read_bytes() == GARAGE.read_bytes()
 
 
+@pytest.mark.slow
 def test_without_the_hub_only_auto_fails_and_says_what_to_do(tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
     with photo2strokes(f"draw {GARAGE} --out a.svg --mask auto", tmp_path, offline) as run:

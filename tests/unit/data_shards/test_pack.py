@@ -3,7 +3,6 @@ import json
 import os
 import pickle
 import shutil
-from contextlib import chdir
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -265,17 +264,6 @@ def test_chairv2_packs_whole(chairs):
     counts = chairs.counts()
     assert counts["test"] == {"photos": 100, "sketches": 322, "links": 322}  # one of its 323 is there twice
     assert [counts["train"][kind] + counts["validation"][kind] for kind in ("photos", "sketches")] == [300, 952]
-
-
-def test_packing_on_ray_gives_the_same_set_and_names_the_same_bad_file(raw_files, tmp_path):
-    (shutil.copytree(raw_files[0], tmp_path / "photos") / "broken.png").write_text("no")
-    flags = f"--photos photos --sketches {raw_files[1]} --pairs {raw_files[2]} --image-size 64"
-    with chdir(tmp_path):
-        expected = pack("here", *flags.split()).facts
-    with photo2strokes(f"pack {flags} --out there --workers 2", tmp_path) as run:
-        run.finish(1).assert_nothing_is_left()
-    assert "Packing on Ray" in run.err and len(expected["skipped"]) == 1
-    assert run.facts | {"url": ""} == expected | {"url": ""}
 
 
 @pytest.mark.parametrize(

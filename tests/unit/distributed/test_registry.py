@@ -17,8 +17,10 @@ from photo2strokes.distributed.tracking.mlflow_store import mlflow
 from photo2strokes.distributed.tracking.tracked_run import TrackedRun
 from photo2strokes.model.builtin import BUILTIN_FOLDER
 from photo2strokes.model.training.report import Report
-from photo2strokes.model.training.validation import Validator
+from photo2strokes.model.training.validation import Validator, gain
 from tests.support.helpers import public_data, train_locally
+
+pytestmark = pytest.mark.usefixtures("quick_validation")
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +32,7 @@ def forget_the_store():
 def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, sketches_only, tmp_path):
     weak, blind = str(tmp_path / "weak"), str(tmp_path / "blind")
     train_locally(data, steps=1)[0].save(weak)
-    train_locally(sketches_only, steps=150)[0].save(blind)
+    train_locally(sketches_only, steps=50)[0].save(blind)
     champions, package = [], source_code.copy_to(tmp_path)
     for folder, manifest in [
         (blind, sketches_only),
@@ -56,8 +58,8 @@ def test_a_higher_score_near_0_does_not_displace_a_champion_that_lies_nearer_the
         [Sketch(tuple(s[n : n + 2] for s in e.strokes for n in range(len(s) - 1)) * 3) for e in validator.targets]
     ]
     validator.preprocessing = replace(validator.preprocessing, max_points=500)
-    gain = validator.score(of_other_photos).value - validator.score(dashes * 12).value
-    assert gain > validator.spread_of_gain(of_other_photos, dashes * 12)
+    scores = validator.score(of_other_photos).value, validator.score(dashes * 12).value
+    assert gain(*scores) > validator.spread_of_gain(of_other_photos, dashes * 12)
     assert "clearly nearer the photos" in registry.objection(validator, of_other_photos, dashes * 12)
 
 
@@ -73,17 +75,17 @@ def test_a_champion_falls_to_a_better_model_and_not_to_a_luckier_copy_of_itself(
     assert registry.objection(validator, people, [row[1:] + row[:1] for row in people]) is None
 
 
-def test_an_untrained_model_never_displaces_the_shipped_one(data, tmp_path):
+def test_the_shipped_model_beats_an_untrained_one_either_way_though_both_score_near_0(data, tmp_path):
     validator = Validator(data)
     shipped = validator.tries(Sketcher.load().model, fresh=True)
     for seed in range(3):
-        untrained = train_locally(data, steps=1, recipe="spatial", seed=seed)[0]
-        assert "clearly nearer" in registry.objection(validator, validator.tries(untrained, fresh=True), shipped)
+        untrained = validator.tries(train_locally(data, steps=1, seed=seed)[0], fresh=True)
+        assert "clearly nearer" in registry.objection(validator, untrained, shipped)
+        assert registry.objection(validator, shipped, untrained) is None
 
 
-@pytest.mark.parametrize("name", ["my%20home", "a::b", "100% #1?", "é [x]"])
-def test_everything_stays_in_a_home_folder_of_any_name(name, data, trained, tmp_path, monkeypatch):
-    monkeypatch.setenv("PHOTO2STROKES_HOME", str(home := tmp_path / "homes" / name))
+def test_everything_stays_in_a_home_folder_of_any_name(data, trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("PHOTO2STROKES_HOME", str(home := tmp_path / "homes" / "my%20home a::b 100% #1? é [x]"))
     run = TrackedRun.create("x", {}, data.hash, {})
     run.log_checkpoint(trained, "best")
     registry.register(run, trained, "x", data, source_code.copy_to(tmp_path))

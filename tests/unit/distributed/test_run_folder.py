@@ -1,6 +1,8 @@
 """Which checkpoints and reports count, and who may write them."""
 
 import shutil
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,8 +55,15 @@ def test_a_torn_checkpoint_and_its_score_never_count(tmp_path):
 
 
 def test_a_lease_in_use_is_refused_and_a_dead_ones_holder_is_shut_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 1)
-    monkeypatch.setattr("os.fsync", lambda file: None)  # a busy disk could outlast so short a lease
+    def until_it_is_renewed(seconds):
+        before = (tmp_path / "lease.json").read_bytes()
+        while (tmp_path / "lease.json").read_bytes() == before:
+            assert time.monotonic() < deadline, "the lease is not renewed"
+            time.sleep(0.01)
+
+    deadline, clock = time.monotonic() + 120, SimpleNamespace(time=time.time, sleep=until_it_is_renewed)
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.05)
+    monkeypatch.setattr(lease, "time", clock)
     folder = str(tmp_path)
     with lease.held(folder) as first:
         with pytest.raises(InputError, match="still going"), lease.held(folder):
@@ -62,6 +71,7 @@ def test_a_lease_in_use_is_refused_and_a_dead_ones_holder_is_shut_out(tmp_path, 
         first.check()
         left_by_a_kill = (tmp_path / "lease.json").read_bytes()
     assert not list(tmp_path.iterdir())
+    clock.sleep = time.sleep
     (tmp_path / "lease.json").write_bytes(left_by_a_kill)
     with lease.held(folder) as second:
         second.check()

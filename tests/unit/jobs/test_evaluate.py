@@ -11,6 +11,7 @@ from benchmarks import table
 from photo2strokes.distributed.tracking.mlflow_store import mlflow
 from tests.support.helpers import assert_refused, command, train_locally
 
+pytestmark = pytest.mark.usefixtures("quick_validation")
 JUDGED = ("retrieval_at_1", "retrieval_at_10", "recognition_at_1", "recognition_at_10", "kid")
 
 
@@ -27,7 +28,7 @@ def tags_of(page):
     return tags
 
 
-def test_results_and_report_hold_every_row_and_judge(data, trained, backbone, raw_files, tmp_path):
+def test_results_and_report_hold_every_row_and_judge(data, trained, backbone, raw_files, quick_judges, tmp_path):
     model = shutil.copytree(trained, tmp_path / "<script>$a$ & b")
     rival = tmp_path / "pix2seq"
     train_locally(data, steps=2, recipe="pix2seq")[0].save(str(rival))

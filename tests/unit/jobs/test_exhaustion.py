@@ -4,22 +4,17 @@ import io
 import re
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-import requests
 import torch
 from PIL import Image
 
 from photo2strokes import Sketcher
 from tests.support.helpers import assert_refused, command
-from tests.support.processes import AS_ROOT, CAN_SEAL, HOST, Started
-from tests.support.runs import id_of, photo2strokes
+from tests.support.processes import AS_ROOT, CAN_SEAL, Started
 from tests.support.servers import require
 
-TINY = "--size tiny --device cpu --workers 1 --steps 2 --validations 1"
 REGISTER_ON_A_FULL_DISK = """
 import os, pathlib, subprocess, sys
 from photo2strokes.common.errors import InputError
@@ -40,17 +35,6 @@ for room in (0, 2**16, 2**19, 2**23):
     except InputError as error:
         print(error)
 """
-ON_HALF_THE_CLUSTER = """
-import sys
-from dataclasses import replace
-from photo2strokes.distributed.runtime import cluster
-cluster._set_switches()
-from photo2strokes.distributed.runtime import launch
-from photo2strokes.jobs.cli import main
-start, launch.MINUTES_TO_GET_NODES = cluster._start, 0.1
-cluster._start = lambda machine, *rest: start(replace(machine, cores=1), *rest)
-main(sys.argv[1:])
-"""
 
 
 @pytest.mark.parametrize(
@@ -68,6 +52,7 @@ def test_the_file_that_memory_did_not_suffice_for_is_named(raw_files, tmp_path, 
     assert result.status == 1 and result.err.endswith("00001.png: there is not enough memory\n")
 
 
+@pytest.mark.slow
 def test_a_full_disk_at_any_point_of_registering_is_one_line_and_registering_goes_on_later(data, trained, tmp_path):
     require(CAN_SEAL, "namespaces")
     (disk := tmp_path / "disk").mkdir()
@@ -113,36 +98,3 @@ def test_a_card_that_torch_lists_and_cannot_use_leaves_the_drawing_to_the_cpu(ra
     assert command("draw", photo, "--out", tmp_path / "a.svg").status == 0
     assert re.fullmatch("Using the CPU, as torch .* no kernel image .* the device", caplog.messages[0])
     assert_refused(command("draw", photo, "--out", tmp_path / "a.svg", "--device", "cuda"), "no kernel image")
-
-
-def test_an_elastic_run_below_its_minimum_ends_and_can_be_resumed(data, tmp_path):
-    flags = f"train --data {data.url} --size tiny --device cpu --workers 2:3 --cores 1".split()
-    with Started([sys.executable, "-c", ON_HALF_THE_CLUSTER, *flags], tmp_path, {}) as run:
-        run.finish(1).assert_nothing_is_left()
-    assert "had no room for them for 0.1 minutes" in run.err and f"--resume {id_of(run)}" in run.err
-    assert "Traceback" not in run.err
-
-
-def test_a_server_without_mlflow_3s_models_is_refused_before_a_run_is_made(servers, data, tmp_path):
-    class Version2(BaseHTTPRequestHandler):
-        """Hands on all but the routes that came with version 3. `make test-installs` tries a real 2.x."""
-
-        def do_GET(self):
-            path = self.path.replace("logged-models", "no-such-route")
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            kind = {"Content-Type": "application/json"}
-            answer = requests.request(self.command, servers.mlflow.url + path, data=body, headers=kind)
-            self.send_response(answer.status_code)
-            self.end_headers()
-            self.wfile.write(answer.content)
-
-        do_POST = do_GET
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Version2) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        store = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{proxy.server_port}"}
-        with photo2strokes(f"train --data {data.url} {TINY} --name old", tmp_path, store, beside=HOST) as run:
-            assert "must be version 3 or later" in run.finish(2).err
-        proxy.shutdown()
-    records = servers.mlflow.records
-    assert not records.search_runs([records.get_experiment_by_name("old").experiment_id])

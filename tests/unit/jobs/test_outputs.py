@@ -16,7 +16,6 @@ from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.formats.readers import sketch_files
 from photo2strokes.data_shards.formats.readers.svg.parse import parse_svg
 from photo2strokes.data_shards.formats.writers.drawing_format import DrawingFormat
-from photo2strokes.data_shards.packing import sources
 from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.jobs.common.outputs import DistinctNames
 from tests.support.helpers import assert_refused, command
@@ -113,7 +112,7 @@ def test_convert_holds_one_sketch_at_a_time(out, raw_files, tmp_path, monkeypatc
         most[0] = max(most[0], len(alive))
         return item
 
-    monkeypatch.setattr(sources, "read_entry", counting)
+    monkeypatch.setattr(sketch_files, "read_entry", counting)
     assert command("convert", raw_files[1], "--out", tmp_path / out, "--json").facts["converted"] == 80
     assert 0 < most[0] <= 3
 

@@ -187,7 +187,7 @@ def test_a_collection_that_grew_converts_into_its_folder_again(raw_files, tmp_pa
         assert (result.status, result.facts["converted"]) == (0, count)
 
 
-def test_the_same_rule_holds_in_a_bucket_under_any_name(servers, photos):
+def test_the_same_rule_holds_in_a_bucket_under_any_name(s3, photos):
     out = f"{BUCKET}/over::write%20 [1]"
     storage.write(f"{out}/mine.svg", b"mine")
     assert_refused(command("draw", photos[0], "--out", f"{out}/mine.svg"), "lacks")

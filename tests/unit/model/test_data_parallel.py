@@ -1,61 +1,60 @@
 """Real process groups, without Ray."""
 
-import os
-
 import pytest
 import torch
 import torch.distributed as dist
-import torch.multiprocessing
 
 from photo2strokes.data_shards.loading.stream import WorkerBatch
-from tests.support.helpers import batch_of, flat, new_stepper, relative_error, train_locally
+from tests.support.helpers import batch_of, flat, new_networks, new_stepper, relative_error, train_locally
+from tests.support.runs import join_two_workers, on_two_workers
 
-BATCH = 7  # uneven, so that the shares' weights matter
+RECIPES = ("spatial", "paper")
+BATCH = 5  # uneven, so that the shares' weights matter
 
 
-def work(rank, manifest, folder, recipe):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if os.uname().sysname == "Darwin" else "lo"
-    torch.set_num_threads(1)
-    dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=2)
-    share = WorkerBatch(BATCH, rank, 2)
-    stepper = new_stepper(share, recipe=recipe)
-    losses = stepper.backward(
-        {name: rows[share.rows] for name, rows in batch_of(manifest, BATCH, recipe=recipe).items()}, 0
-    )
-    by_steps, _ = train_locally(manifest, steps=12, batch=BATCH, recipe=recipe)
-    by_time, _ = train_locally(manifest, minutes=0.01, batch=BATCH, recipe=recipe)
-    results = {
-        "losses": losses,
-        "gradients": {name: parameter.grad for name, parameter in stepper.nets.named_parameters()},
-        "weights": [flat(model.nets.parameters()) for model in (by_steps, by_time)],
-    }
-    torch.save(results, folder / f"{rank}.pt")
+def three_updates(manifest, recipe, worker_batch):
+    """Returns the first losses and gradients, and how far three updates move the weights."""
+    stepper = new_stepper(worker_batch, recipe=recipe)
+    batch = {name: rows[worker_batch.rows] for name, rows in batch_of(manifest, BATCH, recipe=recipe).items()}
+    losses, before = stepper.backward(batch, 0).clone(), flat(stepper.parameters)
+    gradients = {name: parameter.grad.clone() for name, parameter in stepper.nets.named_parameters()}
+    for step in range(3):
+        stepper.step(batch, step, 1e-4)
+    return {"losses": losses, "gradients": gradients, "update": flat(stepper.parameters) - before}
+
+
+def work(rank, manifest, folder):
+    join_two_workers(rank, folder)
+    for recipe in RECIPES:
+        results = three_updates(manifest, recipe, WorkerBatch(BATCH, rank, 2))
+        # Each rank has its own first weights, as on two kinds of processor, and its own clock.
+        results["weights"] = flat(
+            train_locally(manifest, minutes=0.002, batch=BATCH, recipe=recipe, seed=rank)[0].nets.parameters()
+        )
+        torch.save(results, folder / f"{recipe}-{rank}.pt")
     dist.destroy_process_group()
 
 
-@pytest.fixture(scope="module", params=["spatial", "paper"])
-def recipe(request):
-    return request.param
-
-
 @pytest.fixture(scope="module")
-def workers(data, recipe, tmp_path_factory):
+def workers(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("workers")
-    torch.multiprocessing.spawn(work, (data, folder, recipe), nprocs=2)
-    return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
+    on_two_workers(work, data, folder)
+    return {recipe: [torch.load(folder / f"{recipe}-{rank}.pt") for rank in range(2)] for recipe in RECIPES}
 
 
-def test_two_workers_gradient_is_one_workers_on_the_same_batch_and_noise(workers, data, recipe):
-    alone = new_stepper(WorkerBatch(BATCH), recipe=recipe)
-    losses = alone.backward(batch_of(data, BATCH, recipe=recipe), 0)
-    for worker in workers:
-        torch.testing.assert_close(worker["losses"], losses)
-        for name, parameter in alone.nets.named_parameters():
-            assert relative_error(worker["gradients"][name], parameter.grad) < 1e-3, name
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_two_workers_gradient_and_updates_are_one_workers_on_the_same_batch_and_noise(workers, data, recipe):
+    alone = three_updates(data, recipe, WorkerBatch(BATCH))
+    for worker in workers[recipe]:
+        torch.testing.assert_close(worker["losses"], alone["losses"])
+        for name, gradient in alone["gradients"].items():
+            assert relative_error(worker["gradients"][name], gradient) < 1e-4, name
+        assert relative_error(worker["update"], alone["update"]) < 1e-3
+    assert torch.equal(workers[recipe][0]["update"], workers[recipe][1]["update"])
 
 
-def test_two_workers_end_with_equal_weights(workers, recipe):
-    untrained = flat(new_stepper(WorkerBatch(BATCH), recipe=recipe).nets.parameters())
-    for first, second in zip(workers[0]["weights"], workers[1]["weights"], strict=True):
-        assert torch.equal(first, second)
-        assert not torch.equal(first, untrained)
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_two_workers_that_begin_apart_stop_together_with_equal_weights(workers, recipe):
+    first, second = (worker["weights"] for worker in workers[recipe])
+    assert torch.equal(first, second)
+    assert not torch.equal(first, flat(new_networks(recipe=recipe).parameters()))

@@ -48,6 +48,7 @@ def judges(paired, backbone, cache):
     return Judges(paired, backbone, None, cache)
 
 
+@pytest.mark.slow
 def test_sketches_find_their_photos_but_shuffled_or_blank_ones_do_not(judges, paired):
     pairs = shards.read_pairs(paired, "test", 128)
     chance = 10 / len(pairs.photos)
@@ -69,14 +70,18 @@ def test_sketches_find_their_photos_but_shuffled_or_blank_ones_do_not(judges, pa
 
 
 def test_retrieval_is_cached_by_the_training_split_and_learns_from_nothing_else(
-    judges, paired, backbone, cache, tmp_path, monkeypatch
+    paired, backbone, quick_judges, tmp_path, monkeypatch
 ):
     train_only = replace(paired, shards=tuple(shard for shard in paired.shards if shard.split == "train"))
-    retrieval.RetrievalJudge(train_only, backbone, tmp_path)
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [file.read_bytes() for file in cache.iterdir()]
+    first = retrieval.RetrievalJudge(paired, backbone, tmp_path / "whole")
+    retrieval.RetrievalJudge(train_only, backbone, tmp_path / "train")
+    whole, train = (
+        {file.name: file.read_bytes() for file in (tmp_path / name).iterdir()} for name in ("whole", "train")
+    )
+    assert len(whole) == 1 and whole == train
 
     monkeypatch.setattr(fitting, "minimise", lambda *_: pytest.fail("it was trained again"))
-    assert retrieval.RetrievalJudge(paired, backbone, cache).id == judges.retrieval.id
+    assert retrieval.RetrievalJudge(paired, backbone, tmp_path / "whole").id == first.id
 
 
 def test_recognition_reads_a_file_or_a_folder_for_each_class(tmp_path):

@@ -12,7 +12,6 @@ from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.sketches import stroke5
 from photo2strokes.data_shards.sketches.sketch import Sketch
-from photo2strokes.model.accelerate import has_bfloat16
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.networks import mean_of
 from photo2strokes.model.objective import Weights
@@ -24,7 +23,6 @@ from photo2strokes.model.training.settings import Settings
 from photo2strokes.model.training.step import Stepper
 from photo2strokes.model.training.validation import Validator
 from tests.support.helpers import (
-    CPU,
     Recorder,
     batch_of,
     changed_networks,
@@ -36,6 +34,7 @@ from tests.support.helpers import (
     train_locally,
 )
 
+pytestmark = pytest.mark.usefixtures("quick_validation")
 both_recipes = pytest.mark.parametrize("recipe", ["spatial", "paper"])
 
 
@@ -120,13 +119,14 @@ def test_links_between_photos_and_sketches_change_no_weight(data, tmp_path, reci
     removed = replace(copy, shards=unlinked)
     assert len({data.hash, shuffled.hash, removed.hash}) == 3
 
-    expected = weights(train_locally(data, steps=10, recipe=recipe)[0])
+    expected = weights(train_locally(data, steps=4, recipe=recipe)[0])
     for changed in (shuffled, removed):
-        assert torch.equal(weights(train_locally(changed, steps=10, recipe=recipe)[0]), expected)
+        assert torch.equal(weights(train_locally(changed, steps=4, recipe=recipe)[0]), expected)
 
 
+@pytest.mark.slow
 def test_the_full_objective_can_overfit_a_few_sketches(data):
-    """About one run in five leaves a point in a wide component, and a processor's rounding decides which."""
+    """The pen's states must all be right. Of the offsets, a few may stay in a wide component of the mixture."""
     defaults = Settings(recipe="paper").resolved()
     objective = objective_of("paper", Weights(defaults.alpha, defaults.lambda_, defaults.gamma))
     shapes = [
@@ -135,20 +135,16 @@ def test_the_full_objective_can_overfit_a_few_sketches(data):
         [[(0, 4), (1, 0), (2, 4)], [(3, 0), (4, 4)], [(5, 2), (7, 2)]],
     ]
     few = [Sketch.from_strokes(strokes).fitted(0.3) for strokes in shapes]
-    points = torch.from_numpy(stroke5.from_sketches(few, 20))
-    batch, steps = batch_of(data, 9) | {"sketches": points.repeat(3, 1, 1)}, 1000
-    expected = np.concatenate([sketch.rows() for sketch in few])
-
-    def worst_miss(seed):
-        stepper = Stepper(new_networks(), objective, WorkerBatch(9), seed=seed, fast="off")
-        for step in range(steps):
-            stepper.step(batch, step, loop.learning_rate(1e-2, step, step / steps))
-        with torch.no_grad():
-            drawn = stepper.nets.draw(mean_of(stepper.nets.E_S(points)), [0, 1, 2], 20, Style(temperature=0.01))
-        rows = np.concatenate([sketch.rows() for sketch in drawn])
-        return np.abs(rows - expected).max() if rows.shape == expected.shape else np.inf
-
-    assert any(worst_miss(seed) < 0.02 for seed in range(5))
+    points = torch.from_numpy(stroke5.from_sketches(few, 8))
+    batch, steps = batch_of(data, 6) | {"sketches": points.repeat(2, 1, 1)}, 400
+    stepper = Stepper(new_networks(), objective, WorkerBatch(6), seed=0, fast="off")
+    for step in range(steps):
+        stepper.step(batch | {"edges": batch["edges"][:, :8]}, step, loop.learning_rate(1e-2, step, step / steps))
+    with torch.no_grad():
+        drawn = stepper.nets.draw(mean_of(stepper.nets.E_S(points)), [0, 1, 2], 8, Style(temperature=0.01))
+    assert [list(map(len, sketch.strokes)) for sketch in drawn] == [list(map(len, strokes)) for strokes in shapes]
+    misses = [np.abs(np.diff(ours.rows() - true.rows(), axis=0)).max(1) for ours, true in zip(drawn, few, strict=True)]
+    assert np.median(np.concatenate(misses)) < 0.01  # of the page; the offsets themselves are about 0.3
 
 
 @both_recipes
@@ -191,16 +187,18 @@ def painter(sketches_only, tmp_path):
     return str(tmp_path / "first")
 
 
-def test_networks_that_the_first_model_lacks_warm_up_alone_also_after_a_resume(painter, data, tmp_path):
+def test_networks_that_the_first_model_lacks_warm_up_alone_also_after_a_resume(painter, data, tmp_path, monkeypatch):
     first = Model.load(painter)
     assert first.config.learnt == ("E_I", "E_S", "G_S", "T_IS")
     assert (first.config.draws, first.config.imagines) == (True, False)
-    settings = {"steps": 20, "validations": 20, "batch": 2}
+    settings = {"steps": 20, "validations": 1, "batch": 2}
+    monkeypatch.setattr(loop, "STEPS_PER_REPORT", {"cpu": 1})
+    monkeypatch.setattr(loop, "MAX_SECONDS_UNSAVED", 0)
     whole, recorder = train_locally(data, folder=tmp_path, init_from=painter, **settings)
     changed = {step: changed_networks(Model.load(recorder.checkpoints[step]), first.nets) for step in (2, 3)}
     assert changed[2] == {"G_I", "T_SI", "D_I", "D_S", "D_IS", "D_SI"}
     assert len(changed[3]) == 10
-    resumed, later = train_locally(data, resume_from=recorder.checkpoints[1], **settings | {"validations": 1})
+    resumed, later = train_locally(data, resume_from=recorder.checkpoints[1], **settings)
     assert torch.equal(weights(resumed), weights(whole))
     scores = {report.step: report.metrics["validation/score"] for report in later.reports if report.grid is not None}
     assert list(scores) == [2, 20] and scores[2] == Validator(data).value_of(first)
@@ -244,8 +242,8 @@ def test_gradient_shares_are_each_terms_part_of_a_networks_gradient(data):
     )
 
 
-@pytest.mark.skipif(not has_bfloat16(CPU), reason="this processor has no bfloat16")
-def test_the_bfloat16_step_has_the_plain_steps_losses_and_gradients(data):
+def test_the_bfloat16_step_has_the_plain_steps_losses_and_gradients(data, monkeypatch):
+    monkeypatch.setattr("photo2strokes.model.training.step.has_bfloat16", lambda device: True)  # or else emulated
     plain, fast = (new_stepper(WorkerBatch(4), fast=fast, recipe="spatial-no-gan") for fast in ("off", "on"))
     batch = batch_of(data, 4, recipe="spatial")
     torch.testing.assert_close(fast.backward(batch, 0), plain.backward(batch, 0), rtol=0.01, atol=1e-3)

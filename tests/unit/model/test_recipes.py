@@ -7,6 +7,7 @@ from photo2strokes.model.paper.mixture import sketch_likelihood_loss
 from photo2strokes.model.recipes import RECIPES
 from tests.support.helpers import CPU, batch_of, changed_networks, new_networks, objective_of, train_locally
 
+pytestmark = pytest.mark.usefixtures("quick_validation")
 CODERS = {"E_I", "G_I", "E_S", "G_S"}
 ALL_TEN = CODERS | {"T_IS", "T_SI", "D_I", "D_S", "D_IS", "D_SI"}
 
@@ -23,6 +24,8 @@ def test_each_ablation_lacks_what_its_name_says():
     assert names("paper") - names("paper-no-edge") == {"cycle_edges"}
     assert names("paper") - names("paper-no-cycle") == {"cycle_edges", "cycle_photo", "cycle_sketch"}
     assert names("paper-no-translator") == {"photo_reconstruction", "photo_kl", "sketch_reconstruction", "sketch_kl"}
+    for ablation in ("no-gan", "no-edge", "no-cycle"):
+        assert names("spatial") - names(f"spatial-{ablation}") == names("paper") - names(f"paper-{ablation}")
     assert names("shortcut-cycle") - names("paper-no-translator") == {"photo_to_sketch", "sketch_to_photo"}
     assert {name for name in RECIPES if "pairs" in objective_of(name).needs} == {"pix2seq", "shortcut-cycle"}
 
@@ -34,6 +37,9 @@ def test_each_ablation_lacks_what_its_name_says():
         ("spatial-no-gan", CODERS | {"T_IS", "T_SI"}),
         ("spatial-no-cycle", ALL_TEN),
         ("spatial-no-painted", ALL_TEN),
+        ("spatial-no-edge", ALL_TEN),
+        ("spatial-no-translator", CODERS),
+        ("paper-no-gan", CODERS | {"T_IS", "T_SI"}),
         ("paper-no-translator", CODERS),
         ("paper-no-edge", ALL_TEN),
         ("paper-no-cycle", ALL_TEN),
@@ -42,7 +48,7 @@ def test_each_ablation_lacks_what_its_name_says():
     ],
 )
 def test_each_recipe_trains_its_own_networks(recipe, expected, data, device):
-    model, _ = train_locally(data, device, steps=3, recipe=recipe)
+    model, _ = train_locally(data, device, steps=2, batch=2, recipe=recipe)
     assert changed_networks(model, new_networks(recipe=recipe)) == expected == set(model.config.learnt)
 
 
