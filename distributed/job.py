@@ -135,7 +135,7 @@ def _connected(
     with cluster.connect() as connected:
         from photo2strokes.distributed.tracking import mlflow_store
 
-        may_grow = cluster.address() and settings.workers and settings.workers.least < settings.workers.most
+        may_grow = cluster.address() and settings.workers and settings.workers.minimum < settings.workers.maximum
         if may_grow or sum(group.count for group in connected.nodes) > 1:
             preflight.check_results_are_shared(settings)
         plan = plan_on(connected.nodes)

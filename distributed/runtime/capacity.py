@@ -51,11 +51,11 @@ def plan(settings: Settings, nodes: Sequence[NodeGroup], trials_at_once: int | N
     default = 1 if trials_at_once else max_workers if device == "cuda" else MAX_DEFAULT_CPU_WORKERS
     default = max(1, min(max_workers, default, settings.batch or default))
     wanted = settings.workers or Workers(default, default)
-    if wanted.least > max_workers:
+    if wanted.minimum > max_workers:
         cores_each = f"{settings.cores} CPU cores" if (settings.cores or 1) > 1 else "a CPU core"
         unit = f"a GPU and {cores_each}" if device == "cuda" else cores_each
         raise InputError(f"--workers {wanted}: each needs {unit}, and the cluster can have at most {max_workers}")
-    workers = min(wanted.most, max_workers)
+    workers = min(wanted.maximum, max_workers)
     concurrent = min(trials_at_once or 1, max_workers // workers)
     cores = settings.cores or max(n for n in range(1, MAX_CORES_PER_WORKER + 1) if room(n) >= workers * concurrent)
     return Plan(settings.resolved(device, workers, cores), concurrent)

@@ -66,13 +66,13 @@ def _cause(error: Exception) -> str:
 def _trainer(assignment: Assignment, scratch: str) -> Trainer:
     settings, on_gpus = assignment.settings, assignment.settings.device == "cuda"
     train: Any = ray.train  # mypy would see Train V1's classes under these names
-    min_workers, max_workers = settings.workers.least, settings.workers.most
+    minimum, maximum = settings.workers.minimum, settings.workers.maximum
     return (PrivateClusterTrainer if assignment.rendezvous_folder else Trainer)(
         work,
         train_loop_config={"assignment": assignment},
         torch_config=ManualRendezvousConfig(),
         scaling_config=train.ScalingConfig(
-            num_workers=max_workers if min_workers == max_workers else (min_workers, max_workers),
+            num_workers=maximum if minimum == maximum else (minimum, maximum),
             use_gpu=on_gpus,
             resources_per_worker={"CPU": settings.cores},
             placement_strategy="SPREAD" if assignment.only_check else "PACK",

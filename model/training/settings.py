@@ -21,16 +21,16 @@ DEFAULT_NAME = "photo2strokes"
 class Workers:
     """The min and max number of workers. If they differ, the run is elastic: it grows and shrinks with the cluster."""
 
-    least: int
-    most: int
+    minimum: int
+    maximum: int
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        least, dash, most = text.replace(":", "-").partition("-")
-        return cls(int(least), int(most if dash else least))
+        minimum, dash, maximum = text.replace(":", "-").partition("-")
+        return cls(int(minimum), int(maximum if dash else minimum))
 
     def __str__(self) -> str:
-        return str(self.least) if self.least == self.most else f"{self.least}:{self.most}"
+        return str(self.minimum) if self.minimum == self.maximum else f"{self.minimum}:{self.maximum}"
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ COUNT = _Rule("a whole number from 1 up", int, lambda value: value >= 1)
 _SEED = _Rule("a whole number from 0 to 2^32 − 1", int, lambda value: 0 <= value < 2**32)
 _POSITIVE = _Rule("a number above 0", float, lambda value: 0 < value < math.inf)
 _WEIGHT = _Rule("a number from 0 up", float, lambda value: 0 <= value < math.inf)
-_WORKERS = _Rule("a number from 1 up, or a range such as 2:8", Workers.parse, lambda w: 1 <= w.least <= w.most)
+_WORKERS = _Rule("a number from 1 up, or a range such as 2:8", Workers.parse, lambda w: 1 <= w.minimum <= w.maximum)
 # A URL may hold no secrets, as settings are printed and stored.
 URL = _Rule("a path, or a URL without keys or a password", str, lambda url: url and without_secrets(url) == url)
 _NAME = _Rule("letters, digits, '-', '_' and '.'", str, re.compile(r"\w[\w.-]{0,99}", re.ASCII).fullmatch)
@@ -67,26 +67,26 @@ class Settings:
     size: str | None = _setting(
         None, _one_of(*SIZE_NAMES), "tiny, small or full (default: small; on GPUs full, except for spatial)"
     )
-    steps: int | None = _setting(None, COUNT, "how many updates (default: by size)")
-    minutes: float | None = _setting(None, _POSITIVE, "train for this long instead")
-    batch: int | None = _setting(None, COUNT, "samples a step, over all workers (default: by size and workers)")
+    steps: int | None = _setting(None, COUNT, "training steps (default: by size)")
+    minutes: float | None = _setting(None, _POSITIVE, "train for this many minutes, in place of --steps")
+    batch: int | None = _setting(None, COUNT, "samples per step, over all workers (default: by size and workers)")
     workers: Workers | None = _setting(
-        None, _WORKERS, "how many, or LEAST:MOST (default: one a GPU, or one a core up to 8)"
+        None, _WORKERS, "a number, or MIN:MAX (default: one per GPU, or one per core up to 8)"
     )
-    cores: int | None = _setting(None, COUNT, "CPU cores for each worker (default: its share, up to 8)")
+    cores: int | None = _setting(None, COUNT, "CPU cores per worker (default: divided evenly, up to 8)")
     device: str | None = _setting(None, _one_of("cpu", "cuda"), "cpu or cuda (default: cuda if the cluster has it)")
     fast: str = _setting(
         "on",
         _one_of("on", "off", "experimental"),
-        "off takes each step eagerly and in float32; experimental also captures spatial on a GPU",
+        "off runs eagerly in float32; experimental uses a CUDA graph for spatial too",
     )
     alpha: float | None = _setting(None, _WEIGHT, "α, the weight of the KL in each VAE (default: by recipe)")
-    lambda_: float | None = _setting(None, _WEIGHT, "λ, of the VAEs and the painted terms (default: by recipe)")
+    lambda_: float | None = _setting(None, _WEIGHT, "λ, the weight of VAE and painted terms (default: by recipe)")
     gamma: float | None = _setting(None, _WEIGHT, "γ, the weight of Cycle+ (default: by recipe)")
-    learning_rate: float | None = _setting(None, _POSITIVE, "the peak rate (default: by size)")
-    seed: int = _setting(0, _SEED, "fixes the first weights, the order of the data and all noise")
-    validations: int = _setting(20, COUNT, "how often in the run to score and save the model")
-    init: str | None = _setting(None, URL, "a model to start from, such as builtin; it gives the recipe and the size")
+    learning_rate: float | None = _setting(None, _POSITIVE, "the peak learning rate (default: by size)")
+    seed: int = _setting(0, _SEED, "fixes the initial weights, the order of the data and all noise")
+    validations: int = _setting(20, COUNT, "how many times per run to validate and save the model")
+    init: str | None = _setting(None, URL, "a model to start from, such as builtin; it sets the recipe and the size")
     name: str = _setting(DEFAULT_NAME, _NAME, "the registered model and MLflow experiment")
     storage: str | None = _setting(
         None, URL, "where checkpoints go (default: $PHOTO2STROKES_STORAGE, or the home folder)"
@@ -99,8 +99,8 @@ class Settings:
                 object.__setattr__(self, declared.name, checked(declared.name, declared.metadata["rule"], value))
         if self.steps and self.minutes:
             raise InputError("give --steps or --minutes, not both")
-        if self.batch and self.workers and self.batch < self.workers.most:
-            raise InputError(f"--batch {self.batch} is global, and too few for {self.workers.most} workers")
+        if self.batch and self.workers and self.batch < self.workers.maximum:
+            raise InputError(f"--batch {self.batch} is global, and too few for {self.workers.maximum} workers")
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -131,7 +131,7 @@ class Settings:
         preset = family.presets[size]
         defaults = {name: getattr(preset, name) for name in ("learning_rate", "alpha", "lambda_", "gamma")}
         defaults |= {"steps": math.inf if self.minutes else preset.steps, "minutes": math.inf}
-        defaults |= {"recipe": recipe, "size": size, "batch": max(preset.batch_per_worker * workers, span.most)}
+        defaults |= {"recipe": recipe, "size": size, "batch": max(preset.batch_per_worker * workers, span.maximum)}
         defaults |= {"workers": span, "cores": cores, "device": device, "init": None, "cache": 0.0}
         given = {name: value for name, value in vars(self).items() if value is not None}
         given.update(data=self.data_url, storage=self.storage_url)

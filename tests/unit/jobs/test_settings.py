@@ -94,7 +94,7 @@ def test_what_does_not_fit_the_data_or_the_first_model_is_refused(sketches_only,
 )
 def test_defaults_follow_the_cluster(nodes, asked, expected):
     plan = capacity.plan(Settings(**asked), nodes)
-    assert (plan.settings.device, plan.settings.workers.most, plan.settings.size, plan.settings.cores) == expected
+    assert (plan.settings.device, plan.settings.workers.maximum, plan.settings.size, plan.settings.cores) == expected
 
 
 @pytest.mark.parametrize(("asked", "gpus", "batch"), [("1:8", 4, 16), ("2-3", 4, 12), ("1:64", 2, 64), (None, 6, 24)])
@@ -134,6 +134,6 @@ def test_the_cluster_file_is_valid_and_its_gpus_count_before_they_start():
     prepared = prepare_config(copy.deepcopy(config))
     validate_config(prepared)
     settings = capacity.plan(Settings(), capacity.launcher_nodes(prepared)).settings
-    assert (settings.device, settings.workers.most, settings.size) == ("cuda", 4, "small")
+    assert (settings.device, settings.workers.maximum, settings.size) == ("cuda", 4, "small")
     assert all(kind["node_config"]["SecurityGroupIds"] for kind in config["available_node_types"].values())
     assert "0.0.0.0" not in str(prepared) and "security_group" not in prepared["provider"]
