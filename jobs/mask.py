@@ -3,7 +3,7 @@
 import argparse
 
 from photo2strokes.common import provenance, storage
-from photo2strokes.common.errors import InputError
+from photo2strokes.common.errors import InputError, result_or_error
 from photo2strokes.common.input_files import InputFiles
 from photo2strokes.common.provenance import Output
 from photo2strokes.jobs.common import outputs
@@ -51,10 +51,7 @@ def _find_and_write(wanted: list[Output], pictures: outputs.Pictures, backbone: 
     find_mask = MaskFinder(backbone)
 
     def as_png(output: Output) -> bytes | InputError:
-        try:
-            return raster.encode_png(find_mask(str(output.source)))
-        except InputError as error:
-            return error
+        return result_or_error(lambda: raster.encode_png(find_mask(str(output.source))))
 
     masks = tqdm(in_threads(as_png, wanted, usable_cores()), "masks", len(wanted), leave=False, disable=None)
     for output, mask in zip(wanted, masks, strict=True):

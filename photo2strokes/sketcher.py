@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from PIL import Image
 
-from photo2strokes.common.errors import InputError
+from photo2strokes.common.errors import InputError, result_or_error
 from photo2strokes.common.processes import in_processes, usable_cores
 from photo2strokes.common.threads import in_threads
 from photo2strokes.data_shards.photos.images import PhotoSource
@@ -84,19 +84,13 @@ class Sketcher:
             _mask_finder()  # load it now, so that a failed download is not reported as a bad photo
         cores = usable_cores()
         processes = min(cores, len(photos) // PHOTOS_PER_PROCESS) if self.model.nets.device.type == "cpu" else 1
-        read = in_threads(self._try_to_read, zip(photos, masks, strict=True), cores)
+        read = in_threads(lambda pair: result_or_error(self.read, *pair), zip(photos, masks, strict=True), cores)
         # Never batched: rounding would then depend on the other photos, and could change the drawing.
         return in_processes(partial(self._draw_if_read, how), read, processes)
 
     def imagine(self, sketch: Sketch) -> Image.Image:
         """Returns the photo that the model generates from a sketch."""
         return Image.fromarray(next(self.model.imagine([sketch])))
-
-    def _try_to_read(self, photo_and_mask: tuple[PhotoSource, PhotoSource | None]) -> Photo | InputError:
-        try:
-            return self.read(*photo_and_mask)
-        except InputError as error:
-            return error
 
     def _draw_if_read(self, options: dict[str, Any], photo: Photo | InputError) -> Sketch | InputError:
         return photo if isinstance(photo, InputError) else self.draw(photo, **options)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Self
 
-from photo2strokes.common.errors import InputError
+from photo2strokes.common.errors import InputError, result_or_error
 from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.formats.readers.entries import SketchEntry
 from photo2strokes.data_shards.formats.readers.sketch_files import read_entry
@@ -38,21 +38,18 @@ class SketchSample:
 
 
 def photo_samples(preprocessing: Preprocessing, files: Sequence[PhotoFile]) -> list[Record | InputError]:
-    return [_photo_sample(preprocessing, file) for file in files]
+    return [result_or_error(_photo_sample, preprocessing, file) for file in files]
 
 
 def sketch_samples(preprocessing: Preprocessing, entries: Sequence[SketchEntry]) -> list[SketchSample | InputError]:
     return [_sketch_sample(preprocessing, entry) for entry in entries]
 
 
-def _photo_sample(preprocessing: Preprocessing, file: PhotoFile) -> Record | InputError:
-    try:
-        pixels = read_photo(file.url, preprocessing, file.mask).pixels
-    except InputError as error:
-        return error
+def _photo_sample(preprocessing: Preprocessing, file: PhotoFile) -> Record:
+    pixels = read_photo(file.url, preprocessing, file.mask).pixels
     edges = vectorise_edges(pixels, preprocessing)
     if not edges.strokes:
-        return InputError(f"{file.url}: no edges were found in it")
+        raise InputError(f"{file.url}: no edges were found in it")
     return shards.photo_record(file.name, pixels, edges)
 
 

@@ -1,7 +1,10 @@
 """The errors that commands report in one line, without a traceback."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # libc, SQLite, torch and OpenCV each word these errors differently, and MLflow passes on only the text.
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|database or disk is full")
@@ -34,6 +37,14 @@ class OutageError(Exception):
 
 class HelperLostError(OutageError):
     """A subprocess died. Training treats this as a lost worker and restarts it."""
+
+
+def result_or_error(function: Callable[..., T], *arguments: object) -> T | InputError:
+    """Returns the call's result, or the InputError that it raises, so that one bad input does not end a batch."""
+    try:
+        return function(*arguments)
+    except InputError as error:
+        return error
 
 
 def is_full_disk(error: BaseException) -> bool:

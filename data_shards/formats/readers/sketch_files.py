@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import chain, starmap
 
 from photo2strokes.common import storage
-from photo2strokes.common.errors import CutOffError, InputError
+from photo2strokes.common.errors import CutOffError, InputError, result_or_error
 from photo2strokes.common.input_files import InputFiles
 from photo2strokes.data_shards.formats.readers import ndjson, qmul, sketch_rnn
 from photo2strokes.data_shards.formats.readers.entries import MAX_TEXT_BYTES, NamedSketch, SketchEntry
@@ -67,7 +67,7 @@ def find_sketches(inputs: InputFiles, urls: Sequence[str]) -> list[tuple[str, st
 def _entries_of(name: str, url: str) -> Iterator[SketchEntry]:
     reader = next((reader for suffix, reader in _COLLECTION_READERS.items() if url.lower().endswith(suffix)), None)
     if reader is None:
-        yield partial(_read_one, name, url)
+        yield partial(result_or_error, _read_one, name, url)
         return
     entry = None
     try:
@@ -80,17 +80,12 @@ def _entries_of(name: str, url: str) -> Iterator[SketchEntry]:
             yield BrokenFileError(f"{url}: the file is empty")
 
 
-def _read_one(name: str, url: str) -> NamedSketch | InputError:
-    try:
-        with storage.as_input_error(url, ValueError):
-            if url.lower().endswith(SVG_SUFFIXES):
-                from photo2strokes.data_shards.formats.readers.svg.parse import (
-                    parse_svg,  # its libraries take long to load
-                )
+def _read_one(name: str, url: str) -> NamedSketch:
+    with storage.as_input_error(url, ValueError):
+        if url.lower().endswith(SVG_SUFFIXES):
+            from photo2strokes.data_shards.formats.readers.svg.parse import parse_svg  # slow to import
 
-                sketch = parse_svg(storage.read(url, MAX_TEXT_BYTES))
-            else:
-                sketch = read_scan(url)
-    except InputError as error:
-        return error
+            sketch = parse_svg(storage.read(url, MAX_TEXT_BYTES))
+        else:
+            sketch = read_scan(url)
     return NamedSketch(posixpath.splitext(name)[0], sketch, is_file=True, url=url)
