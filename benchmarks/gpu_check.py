@@ -1,4 +1,4 @@
-"""Runs everything that needs a GPU, without Ray or MLflow: the tests, the benchmark, and real training of both recipes.
+"""Runs everything that needs a GPU, without Ray or MLflow: the tests, the benchmark, and real training of each family.
 
     python -m benchmarks.gpu_check DATA --out DIR
 
@@ -22,12 +22,13 @@ from photo2strokes.common.processes import usable_cores
 from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.model.drawing import Model
+from photo2strokes.model.recipes import FAMILIES
 from photo2strokes.model.training import loop
 from photo2strokes.model.training.report import Report
 from photo2strokes.model.training.settings import Settings
 
 TESTS = ("cuda", "objective", "networks", "spatial", "loop", "recipes", "fast_paths")
-PARTS = ("tests", "benchmark", "paper", "spatial", "spatial-experimental")
+PARTS = ("tests", "benchmark", "paper", "spatial", "spatial-experimental", "freehand")
 
 
 class Stopwatch(loop.Observer):
@@ -91,9 +92,10 @@ def main() -> None:
     for part in options.parts:
         if part == "tests":  # a failing test does not stop the other parts
             tests = [str(Path(__file__).parent.parent / f"tests/unit/model/test_{name}.py") for name in TESTS]
-            # Two processes, as a failed CUDA graph capture breaks the rest of its process.
-            for chosen in ("not (test_cuda and spatial)", "test_cuda and spatial"):
-                failed |= subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", chosen, *tests]).returncode
+            # Separate processes, as a failed CUDA graph capture breaks the rest of its process.
+            selections = ["not test_cuda", *(f"test_cuda and {family.name}" for family in FAMILIES)]
+            runs = [subprocess.Popen([sys.executable, "-m", "pytest", "-q", "-k", k, *tests]) for k in selections]
+            failed |= any([run.wait() for run in runs])
         elif part == "benchmark":
             benchmark(manifest, options.device, options.size)
         else:

@@ -14,8 +14,7 @@ from photo2strokes.common import storage
 from photo2strokes.common.errors import InputError
 from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.sketches import stroke5
-from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
+from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.model.model_config import WEIGHTS_FILE, ModelConfig
 from photo2strokes.model.networks import Networks, from_pixels, mean_of, to_pixels
 from photo2strokes.model.recipes import RECIPES
@@ -71,7 +70,7 @@ class Model:
 
     def redraw(self, sketches: Sequence[Sketch], seeds: Sequence[int], style: Style | None = None) -> list[Sketch]:
         """Returns each sketch's reconstruction, G_S(E_S(sketch))."""
-        points, style = self._points(sketches), style or self.nets.DEFAULT_STYLE
+        points, style = self._sketch_inputs(sketches), style or self.nets.DEFAULT_STYLE
         return self._draw_in_batches(lambda batch: mean_of(self.nets.E_S(batch)), points, seeds, style)
 
     @torch.no_grad()
@@ -79,15 +78,15 @@ class Model:
         if not self.config.imagines:
             raise InputError("this model never learnt to imagine photos: it has no G_I")
         for start in range(0, len(sketches), MAX_BATCH):
-            points = torch.from_numpy(self._points(sketches[start : start + MAX_BATCH])).to(self.nets.device)
+            points = torch.from_numpy(self._sketch_inputs(sketches[start : start + MAX_BATCH])).to(self.nets.device)
             yield from to_pixels(self.nets.imagine(points)).contiguous().cpu().numpy()
 
     def _trained_networks(self) -> nn.Module:
         return nn.ModuleDict({name: self.nets.get_submodule(name) for name in self.config.learnt})
 
-    def _points(self, sketches: Sequence[Sketch]) -> Floats:
+    def _sketch_inputs(self, sketches: Sequence[Sketch]) -> np.ndarray:
         prepared = [sketch.prepared(self.config.preprocessing) for sketch in sketches]
-        return stroke5.from_sketches(prepared, self.config.preprocessing.max_points)
+        return self.nets.sketch_inputs(prepared, self.config.preprocessing)
 
     @torch.inference_mode()
     def _draw_in_batches(

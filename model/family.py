@@ -4,7 +4,7 @@ A family is declared without torch or NumPy, so that `--help` and the checks of 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ class Family:
     batch_maker: Callable[[], type["BatchMaker"]]
     extra_terms: tuple[str, ...] = ()
     """Keys of `objective.TERM_GROUPS` that it trains with in addition to Eq. 6."""
+    companion_terms: Mapping[str, str] = field(default_factory=dict)
+    """Groups that complete one of Eq. 6, by its key. They are trained, and ablated, along with it."""
 
     def size_from(self, fields: Mapping[str, Any]) -> Size:
         return type(self.presets["small"].size)(**fields)

@@ -1,20 +1,23 @@
 """The interface of the ten networks, under the paper's names. Each family implements it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.sketches import stroke5
 from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.style import Style
 
 
 class Networks(nn.Module, ABC):
-    """Holds the networks. Photos are (batch, channels, side, side) in [-1, 1], and sketches are stroke-5.
+    """Holds the networks. Photos are (batch, channels, side, side) in [-1, 1].
 
     An encoder returns its latent's mean and log variance, concatenated along the channels.
     """
@@ -46,29 +49,51 @@ class Networks(nn.Module, ABC):
         photos: Tensor = self.G_I(self.T_SI(mean_of(self.E_S(sketches))))
         return photos
 
+    @abstractmethod
+    def shown(self, photo: Pixels, style: Style) -> Pixels:
+        """Returns E_I's input for a photo that is to be drawn."""
+
+    @abstractmethod
+    def sketch_inputs(self, sketches: Sequence[Sketch], preprocessing: Preprocessing) -> np.ndarray:
+        """Returns E_S's input for sketches that have been prepared."""
+
+    @abstractmethod
+    def draw(self, latents: Tensor, seeds: Sequence[int], steps: int, style: Style) -> list[Sketch]:
+        """Returns the finished sketches G_S(Z_S), as users get them. `steps` is N_max."""
+
+    @abstractmethod
+    def generated(self, latents: Tensor, noise: Noise, steps: int) -> Tensor:
+        """Returns G_S(Z_S) for Eq. 3, as D_S reads it and with a gradient."""
+
+    @abstractmethod
+    def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
+        """Returns Eq. 2 without its KL. A row of `sketches` may hold several, each with a row of `latents`."""
+
+    def pen_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
+        """Returns the rest of Eq. 2, in a family whose G_S first makes a line map and then draws it."""
+        raise NotImplementedError
+
+
+class Stroke5Networks(Networks):
+    """Networks whose sketches are stroke-5 sequences, which G_S samples point by point."""
+
+    def sketch_inputs(self, sketches: Sequence[Sketch], preprocessing: Preprocessing) -> np.ndarray:
+        return stroke5.from_sketches(sketches, preprocessing.max_points)
+
+    def generated(self, latents: Tensor, noise: Noise, steps: int) -> Tensor:
+        return self.fakes(latents, self.drawing_noise(noise, steps))
+
     def seeded_noise(self, seeds: Sequence[int], steps: int, tries: int = 1) -> Tensor:
         """Returns the drawing noise for each seed. It is sampled on the CPU, so it is the same on every device."""
         source = Noise(1, slice(1), torch.device("cpu"))
         return torch.cat([self.drawing_noise(source.seed(seed), steps, tries) for seed in seeds]).to(self.device)
 
     @abstractmethod
-    def shown(self, photo: Pixels, style: Style) -> Pixels:
-        """Returns E_I's input for a photo that is to be drawn."""
-
-    @abstractmethod
     def drawing_noise(self, noise: Noise, steps: int, tries: int = 1) -> Tensor: ...
 
     @abstractmethod
-    def draw(self, latents: Tensor, seeds: Sequence[int], steps: int, style: Style) -> list[Sketch]:
-        """Returns the finished sketches G_S(Z_S), as users get them."""
-
-    @abstractmethod
     def fakes(self, latents: Tensor, noise: Tensor) -> Tensor:
-        """Returns G_S(Z_S) for Eq. 3, sampled autoregressively and with a gradient."""
-
-    @abstractmethod
-    def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
-        """Returns Eq. 2 without its KL. A row of `sketches` may hold several, each with a row of `latents`."""
+        """Returns G_S(Z_S), sampled autoregressively and with a gradient."""
 
 
 def from_pixels(pixels: Tensor) -> Tensor:

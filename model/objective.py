@@ -16,6 +16,7 @@ from photo2strokes.model.noise import Noise
 from photo2strokes.model.recipes import Recipe
 
 IMAGINED_WEIGHT = 8  # of `painted_photo`; at 1 the latent GAN term dominates T_S→I's gradient
+EDGE_MAP_WEIGHT = 20  # so that it outweighs Eq. 5's three L1s
 
 
 def kl_divergence(moments: Tensor) -> Tensor:
@@ -66,11 +67,15 @@ class Latents:
         return photos
 
     def drawn_sketches(self) -> Tensor:
-        """Returns the sketches G_S(T_I→S(E_I(i))), sampled autoregressively."""
-        return self.nets.fakes(self.z_is, self.nets.drawing_noise(self.noise, self.sketches.shape[1]))
+        """Returns the sketches G_S(T_I→S(E_I(i)))."""
+        return self.nets.generated(self.z_is, self.noise, self.sketches.shape[1])
 
     def sketch_loss(self, latents: Tensor) -> Tensor:
         return self.nets.sketch_loss(latents, self.sketches, self.noise)
+
+    def edge_map_loss(self) -> Tensor:
+        """Returns Eq. 5's edge term again, on the decoded line maps. An L1 of latents alone drops every unsure line."""
+        return EDGE_MAP_WEIGHT * self.nets.sketch_loss(self.z_is, self.batch["edges"], self.noise)
 
     def painted_loss(self) -> Tensor:
         """Returns the loss of drawing each synthetic photo as its source sketch, summed over a row's photos."""
@@ -165,6 +170,8 @@ PAINTED: Terms = (
     Term("painted", "reconstruction", "E_I T_IS G_S", Latents.painted_loss, ("synthetic_photos",)),
     Term("painted_photo", "reconstruction", "E_S T_SI G_I", Latents.painted_photo_loss, ("photos", "synthetic_photos")),
 )
+PEN: Terms = (Term("pen", "reconstruction", "G_S", lambda x: x.nets.pen_loss(x.batch), needs=()),)  # of Eq. 2
+EDGE_MAP: Terms = (Term("cycle_edge_map", "cycle", "E_I T_IS G_S", Latents.edge_map_loss, ("photos", "edges")),)
 
 # The supervised baselines' terms, which need a batch's sketches to be paired with its photos.
 _PAIRS: tuple[Need, ...] = ("photos", "pairs")
@@ -182,6 +189,8 @@ TERM_GROUPS = {
     "edge": CYCLE_PLUS[:1],
     "cycle": CYCLE_PLUS[1:],
     "painted": PAINTED,
+    "pen": PEN,
+    "edge_map": EDGE_MAP,
     "pix2seq": PIX2SEQ,
     "across_domains": ACROSS_DOMAINS,
 }
@@ -189,7 +198,8 @@ TERM_GROUPS = {
 
 def terms_of(recipe: Recipe, *, has_photos: bool = True) -> Terms:
     """Returns a recipe's terms, less those that need photos where the data set has none."""
-    terms = (term for group in recipe.terms for term in TERM_GROUPS[group])
+    companions = [companion for group, companion in recipe.family.companion_terms.items() if group in recipe.terms]
+    terms = (term for group in (*recipe.terms, *companions) for term in TERM_GROUPS[group])
     return tuple(term for term in terms if has_photos or "photos" not in term.needs)
 
 

@@ -1,11 +1,65 @@
 """Helpers for pretrained networks: fetching their weights, and normalising their inputs."""
 
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from photo2strokes.common.errors import InputError
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.model.accelerate import has_bfloat16
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A model on the Hugging Face Hub, pinned to one revision."""
+
+    name: str
+    revision: str
+
+    def folder(self) -> str:
+        """Returns the folder of its files, which are downloaded once."""
+        from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+        files = ["config.json", "model.safetensors"]
+        cached = all(isinstance(try_to_load_from_cache(self.name, file, revision=self.revision), str) for file in files)
+        try:
+            return snapshot_download(self.name, revision=self.revision, allow_patterns=files, local_files_only=cached)
+        except Exception as error:  # the hub's client raises its HTTP library's errors as they come
+            command = f"hf download {self.name} {' '.join(files)} --revision {self.revision}"
+            raise DownloadError(
+                f"{self.name} could not be downloaded ({error}). Run `{command}` on a machine that is online, "
+                "and copy its ~/.cache/huggingface here"
+            ) from error
+
+    def load(self, architecture: Any, **options: Any) -> Any:
+        """Loads it as a class of `transformers`, in bfloat16 where the CPU has that."""
+        from transformers.utils import logging
+
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        dtype = torch.bfloat16 if has_bfloat16(torch.device("cpu")) else torch.float32
+        return architecture.from_pretrained(self.folder(), dtype=dtype, **options).eval()
+
+
+class DownloadError(InputError):
+    """A pretrained network is missing. It is not the fault of any one photo."""
+
+
+DINO = Pretrained("facebook/dinov2-with-registers-small", "0d9846e56b43a21fa46d7f3f5070f0506a5795a9")
+SAM = Pretrained("facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5")
+VIT = Pretrained("google/vit-base-patch16-224", "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3")
+
+
+def network_input(pixels: Pixels, side: int) -> Tensor:
+    """Returns an RGB image as a batch of one, stretched to a square and standardised."""
+    square = np.array(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC))
+    return standardised(torch.from_numpy(square).permute(2, 0, 1)[None])
 
 
 def hub_weights(model: str, command: str) -> str:

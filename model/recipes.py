@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from photo2strokes.model.family import Family
+from photo2strokes.model.freehand.family import FREEHAND
 from photo2strokes.model.paper.family import PAPER
 from photo2strokes.model.spatial.family import SPATIAL
 
-FAMILIES = (SPATIAL, PAPER)
+FAMILIES = (SPATIAL, FREEHAND, PAPER)
 DEFAULT_RECIPE = FAMILIES[0].name
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from photo2strokes.data_shards.loading import augment
 from photo2strokes.data_shards.manifest import Need
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.raster import Pixels, decode_png, resize
+from photo2strokes.data_shards.shards import Record, unpack_rows
 from photo2strokes.data_shards.sketches import stroke5
 from photo2strokes.data_shards.sketches.sketch import Floats
 
@@ -17,12 +18,12 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Samples:
-    """One step's samples. Sketches and edges are in `Sketch.rows` form, and `seed` fixes the augmentation."""
+    """One step's samples. Sketches are in `Sketch.rows` form, and `seed` fixes the augmentation."""
 
     seed: Sequence[int]
     sketches: Sequence[Floats]
     photos: Sequence[Pixels] = ()
-    edges: Sequence[Floats] = ()
+    edges: Sequence[np.ndarray] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,14 @@ class BatchMaker:
         if "edges" in self.needs:
             batch["edges"] = self._stroke5(samples.edges, stretch, random)
         return batch
+
+    def decode_photo(self, record: Record) -> tuple[Pixels, np.ndarray]:
+        """Returns a record's photo and edges. The stream keeps them for as long as it keeps the shard."""
+        return resize(decode_png(record["png"]), self.image_size), unpack_rows(record["edges.npy"])
+
+    def cropped(self, samples: Samples) -> Samples:
+        """Returns only what the batch needs of the samples, before they are sent to another process."""
+        return samples
 
     def sketch_arrays(self, sketches: Sequence[Floats], stretch: Floats, random: np.random.Generator) -> Arrays:
         return {"sketches": self._stroke5(sketches, stretch, random)}

@@ -21,7 +21,6 @@ from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.cache import ShardCache
 from photo2strokes.data_shards.loading.batches import Arrays, BatchMaker, Samples
 from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest, Need
-from photo2strokes.data_shards.raster import Pixels, decode_png, resize
 from photo2strokes.data_shards.shards import Record
 from photo2strokes.data_shards.sketches.sketch import Floats
 
@@ -135,16 +134,13 @@ class TrainingStream:
             order = SampleOrder([shard.count for shard in listed], worker_batch, [seed, KINDS.index(kind)], each)
             return _ShardReader(order, lambda index: shards.read_shard(manifest, listed[index], cache), decode)
 
-        def photo(record: Record) -> tuple[Pixels, Floats]:
-            return resize(decode_png(record["png"]), image_size), shards.unpack_rows(record["edges.npy"])
-
         def sketch(record: Record) -> Floats:
             return shards.unpack_rows(record["strokes.npy"])
 
         self.worker_batch, self.seed, self.needs = worker_batch, seed, needs
         self.make = batch_maker(worker_batch.size, needs, manifest.preprocessing, image_size)
         self.sketches = samples("sketches", sketch, SYNTHETIC_PHOTOS_PER_SAMPLE if "synthetic_photos" in needs else 1)
-        self.photos = samples("photos", photo)
+        self.photos = samples("photos", self.make.decode_photo)
         if "pairs" in needs:
             self.pairs = shards.read_pairs(manifest, "train", image_size)
             self.pair_order = SampleOrder([len(self.pairs.sketches)], worker_batch, [seed, KINDS.index("links")])
@@ -169,4 +165,4 @@ class TrainingStream:
                 seed, [pairs.sketches[n].rows() for n in picks], [pairs.photos[n] for n in pairs.owners[picks]]
             )
         photos = self.photos.at(step) if "photos" in self.needs else []
-        return Samples(seed, self.sketches.at(step), *zip(*photos, strict=True))
+        return self.make.cropped(Samples(seed, self.sketches.at(step), *zip(*photos, strict=True)))

@@ -6,6 +6,7 @@ from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 
 WAVES = 4
 SEGMENT_LENGTH = 0.02  # segment length after subdividing
+MAX_PIECES = 50  # of one segment
 
 
 def bent(sketch: Sketch, height: float, frequency: float, random: np.random.Generator) -> Sketch:
@@ -18,13 +19,15 @@ def bent(sketch: Sketch, height: float, frequency: float, random: np.random.Gene
 
 def divided(sketch: Sketch) -> Sketch:
     """Returns the same lines subdivided into short segments, so that they can bend."""
+    return Sketch(tuple(divided_stroke(stroke, SEGMENT_LENGTH) for stroke in sketch.strokes))
 
-    def divide(stroke: Floats) -> Floats:
-        pieces = np.ceil(np.hypot(*np.diff(stroke, axis=0).T) / SEGMENT_LENGTH).clip(1, 1 / SEGMENT_LENGTH)
-        corners = np.concatenate([[0], pieces.cumsum()])
-        return np.column_stack([np.interp(np.arange(corners[-1] + 1), corners, axis) for axis in stroke.T])
 
-    return Sketch(tuple(divide(stroke).astype(np.float32) for stroke in sketch.strokes))
+def divided_stroke(stroke: Floats, longest: float) -> Floats:
+    """Returns a stroke with each segment cut into equal pieces that are at most `longest`."""
+    pieces = np.ceil(np.hypot(*np.diff(stroke, axis=0).T) / longest).clip(1, MAX_PIECES)
+    corners = np.concatenate([[0], pieces.cumsum()])
+    steps = np.arange(corners[-1] + 1)
+    return np.column_stack([np.interp(steps, corners, axis) for axis in stroke.T]).astype(np.float32)
 
 
 def rounded(sketch: Sketch) -> Sketch:

@@ -24,9 +24,14 @@ _LINE, _BACKGROUND = 1, 0  # reserved surface labels
 
 def paint(sketch: Sketch, margin: float, side: int, random: Random) -> Pixels:
     """Paints a synthetic photo that roughly aligns with a sketch in the unit square."""
+    return paint_exactly(idealised(sketch, margin, random), side, random)
+
+
+def paint_exactly(sketch: Sketch, side: int, random: Random) -> Pixels:
+    """Paints a synthetic photo whose edges are the sketch's own lines."""
     lines = [  # OpenCV draws a dot only as a line of no length
         np.round((stroke.repeat(1 + (len(stroke) == 1), 0) * SHAPE_SIDE - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
-        for stroke in _idealised(sketch, random).fitted(margin + 0.005).strokes
+        for stroke in sketch.strokes
     ]
     surfaces = _surfaces(lines, random)
     if random.random() < 0.35:
@@ -39,10 +44,10 @@ def paint(sketch: Sketch, margin: float, side: int, random: Random) -> Pixels:
     return resize(np.asarray(photo, np.uint8), side)
 
 
-def _idealised(sketch: Sketch, random: Random) -> Sketch:
+def idealised(sketch: Sketch, margin: float, random: Random) -> Sketch:
     """Straightens, rounds and slightly warps a sketch, or a model would learn to find a simplified curve's corners."""
     bent = hand.bent(sketch, BEND, 4, random)
-    return hand.rounded(bent.simplified(random.uniform(0, STRAIGHTEN), bent.point_count))
+    return hand.rounded(bent.simplified(random.uniform(0, STRAIGHTEN), bent.point_count)).fitted(margin + 0.005)
 
 
 def _surfaces(lines: list[np.ndarray], random: Random) -> Pixels:

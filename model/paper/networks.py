@@ -8,7 +8,7 @@ from photo2strokes.common.errors import InputError
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketches import stroke5
 from photo2strokes.data_shards.sketches.sketch import Sketch
-from photo2strokes.model.networks import Networks
+from photo2strokes.model.networks import Stroke5Networks
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.paper.family import VectorSize
 from photo2strokes.model.paper.mixture import drawing_noise, sketch_likelihood_loss
@@ -17,7 +17,7 @@ from photo2strokes.model.paper.sketch_networks import SketchDecoder, SketchReade
 from photo2strokes.model.style import Style
 
 
-class VectorNetworks(Networks):
+class VectorNetworks(Stroke5Networks):
     G_S: SketchDecoder
 
     DEFAULT_STYLE = Style(temperature=0.1)

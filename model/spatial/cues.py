@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from photo2strokes.data_shards.photos.background import BACKGROUND_TOLERANCE, background_colour
+from photo2strokes.data_shards.photos import background
 from photo2strokes.data_shards.raster import Pixels
 
 CHANNELS = 6
@@ -17,8 +17,7 @@ def with_cues(photo: Pixels, contrast: float = 1.0) -> Pixels:
     Edges are measured relative to the object's mean gradient, which brings out seams in black leather and
     mutes the weave of wicker. `contrast` makes them count for more or less.
     """
-    difference = cv2.absdiff(photo, (*background_colour(photo).tolist(), 0))  # type: ignore[call-overload]
-    silhouette = cv2.convertScaleAbs(_channel_max(difference), alpha=255 / (1.5 * BACKGROUND_TOLERANCE))
+    silhouette = background.silhouette(photo)
     smooth = cv2.GaussianBlur(cv2.LUT(photo, _GAMMA_LUT), (5, 5), 0.9)
     dx, dy = cv2.Sobel(smooth, cv2.CV_16S, 1, 0), cv2.Sobel(smooth, cv2.CV_16S, 0, 1)
     # Not `cv2.magnitude`: its rounding depends on where the arrays lie in memory, which would spoil exact resuming.

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from photo2strokes.data_shards.sketches.stroke5 import ORIGIN
 from photo2strokes.model.accelerate import fused, reduced_precision, static_shapes
+from photo2strokes.model.layers import Hourglass
 from photo2strokes.model.spatial.family import GridSize
-from photo2strokes.model.spatial.layers import Hourglass
 from photo2strokes.model.spatial.pen import DRAW, END, JUMP, PenPath, before, centres, render, segment_ink
 from photo2strokes.model.spatial.state import HISTORY, Pens, Scene
 

@@ -3,31 +3,29 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketches import hand, stroke5
 from photo2strokes.data_shards.sketches.sketch import Sketch
-from photo2strokes.model.accelerate import mode, reduced_precision
-from photo2strokes.model.networks import Networks
+from photo2strokes.model.accelerate import mode
+from photo2strokes.model.layers import Convolutions, Hourglass, Residual, moments_layer, patch_gan, photo_decoder
+from photo2strokes.model.networks import Stroke5Networks
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.spatial import choice, cues
 from photo2strokes.model.spatial.decoder import NOISE_PER_STEP, PointingDecoder
 from photo2strokes.model.spatial.family import GridSize
-from photo2strokes.model.spatial.layers import Hourglass, Residual
 from photo2strokes.model.spatial.pen import PenPath, render
 from photo2strokes.model.style import Style
 
 BEND, BEND_FREQUENCY = 0.008, 8.0  # of the final warp; its amplitude is at temperature 1, as a fraction of the page
 SIMPLIFY_TOLERANCE = 0.001
 FAKES_TEMPERATURE = 0.6
-INITIAL_LOG_VARIANCE = -5.0
 # From detail 0 to 1: how far the END logit falls, and the factor by which the edges' contrast grows.
 END_SPAN, CONTRAST_SPAN = 4.0, 9.0
 
 
-class GridNetworks(Networks):
+class GridNetworks(Stroke5Networks):
     G_S: PointingDecoder
 
     DEFAULT_STYLE = Style(tries=16, temperature=0.8)
@@ -36,7 +34,7 @@ class GridNetworks(Networks):
     def __init__(self, size: GridSize) -> None:
         super().__init__()
         ink_side = 2 * size.grid
-        self.E_I, self.G_I = _Encoder(cues.CHANNELS, size.image, size), _photo_decoder(size)
+        self.E_I, self.G_I = _Encoder(cues.CHANNELS, size.image, size), photo_decoder(size.latent, size.width)
         self.E_S, self.G_S = nn.Sequential(_Ink(ink_side), _Encoder(1, ink_side, size)), PointingDecoder(size)
         self.T_IS, self.T_SI = _Translator(size), _Translator(size)
         self.D_I = _patch_gan(3, size.image, size)
@@ -78,15 +76,6 @@ def _hand_drawn(sketch: Sketch, temperature: float, seed: int) -> Sketch:
     return Sketch(tuple(stroke.clip(0, 1) for stroke in bent.strokes)).simplified(SIMPLIFY_TOLERANCE, bent.point_count)
 
 
-class _Convolutions(nn.Sequential):
-    def forward(self, grid: Tensor) -> Tensor:
-        grid = grid.contiguous(memory_format=torch.channels_last)
-        with reduced_precision():
-            for layer in self:
-                grid = layer(grid)
-        return grid.float()
-
-
 class _Ink(nn.Module):
     def __init__(self, side: int) -> None:
         super().__init__()
@@ -96,15 +85,13 @@ class _Ink(nn.Module):
         return 2 * render(PenPath.from_stroke5(sketches), self.side) - 1
 
 
-class _Encoder(_Convolutions):
+class _Encoder(Convolutions):
     def __init__(self, channels: int, side: int, size: GridSize) -> None:
-        pixels, moments = side // size.grid, nn.Conv2d(size.width, 2 * size.latent, 1)
+        pixels, moments = side // size.grid, moments_layer(size.width, size.latent)
         super().__init__(nn.Conv2d(channels, size.width, pixels, pixels), Residual(size.width), nn.SiLU(), moments)
-        assert moments.bias is not None
-        nn.init.constant_(moments.bias[size.latent :], INITIAL_LOG_VARIANCE)  # or noise drowns the early signal
 
 
-class _Translator(_Convolutions):
+class _Translator(Convolutions):
     def __init__(self, size: GridSize) -> None:
         super().__init__(Hourglass(size.latent, size.width // 2, size.latent))
 
@@ -112,34 +99,5 @@ class _Translator(_Convolutions):
         return latents + super().forward(latents)
 
 
-def _photo_decoder(size: GridSize) -> nn.Module:
-    """Builds G_I, whose photos have four times the grid's side.
-
-    Transposed convolutions would leave checkerboard artefacts, and a final tanh can saturate on white backgrounds.
-    """
-    narrow = max(8, size.width // 3)
-    return _Convolutions(
-        nn.Conv2d(size.latent, size.width, 3, padding=1),
-        Residual(size.width),
-        nn.SiLU(),
-        nn.Conv2d(size.width, narrow, 3, padding=1),
-        nn.Upsample(scale_factor=2, mode="bilinear"),
-        Residual(narrow),
-        nn.Upsample(scale_factor=2, mode="bilinear"),
-        nn.SiLU(),
-        nn.Conv2d(narrow, 3, 1),
-    )
-
-
 def _patch_gan(channels: int, side: int, size: GridSize) -> nn.Module:
-    """Builds a discriminator with one logit per patch of about half the page's width."""
-    pixels, width = side // size.grid, size.width // 2
-    return _Convolutions(
-        nn.Conv2d(channels, width, pixels, pixels),
-        nn.LeakyReLU(0.2),
-        nn.Conv2d(width, 2 * width, 4, 2, 1),
-        nn.LeakyReLU(0.2),
-        nn.Conv2d(2 * width, 2 * width, 4, 2, 1),
-        nn.LeakyReLU(0.2),
-        nn.Conv2d(2 * width, 1, 3),
-    )
+    return patch_gan(channels, side // size.grid, size.width // 2)

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 CUDA = torch.device("cuda")
 
 
-@pytest.fixture(params=["paper", "spatial"])
+@pytest.fixture(params=["paper", "spatial", "freehand"])
 def recipe(request):
     return request.param
 

@@ -15,7 +15,7 @@ from photo2strokes.model.paper import winograd
 from photo2strokes.model.training import step
 from tests.support.helpers import batch_of, flat, new_networks, new_stepper, relative_error
 
-both_recipes = pytest.mark.parametrize("recipe", ["paper", "spatial"])
+every_family = pytest.mark.parametrize("recipe", ["paper", "spatial", "freehand"])
 
 
 def losses_and_gradients(stepper, batch):
@@ -59,7 +59,7 @@ def test_winograds_convolutions_have_the_plain_ones_outputs_and_gradients(kind, 
     assert all(0 < relative_error(ours, plain) < 1e-4 for ours, plain in zip(*results, strict=True))
 
 
-@both_recipes
+@every_family
 def test_a_batch_in_parts_has_the_losses_and_gradients_of_the_whole(recipe, data, monkeypatch):
     share = WorkerBatch(14, 1, 2)
     batch, whole = batch_of(data, 7, recipe=recipe), new_stepper(share, recipe=recipe)
@@ -69,7 +69,7 @@ def test_a_batch_in_parts_has_the_losses_and_gradients_of_the_whole(recipe, data
     assert_alike(*(losses_and_gradients(each, batch) for each in (in_parts, whole)), losses=1e-5, gradients=1e-3)
 
 
-@both_recipes
+@every_family
 def test_bfloat16_stays_near_float32(recipe, data, monkeypatch):
     monkeypatch.setattr(step, "has_bfloat16", lambda device: True)  # torch emulates it where it must
     batch = batch_of(data, 8, recipe=recipe)
@@ -80,7 +80,7 @@ def test_bfloat16_stays_near_float32(recipe, data, monkeypatch):
     assert_alike(fast, plain, losses=0.01, gradients=0.15)
 
 
-@both_recipes
+@every_family
 def test_static_shapes_and_compiling_change_no_loss_or_gradient(recipe, data):
     batch = batch_of(data, 4, recipe=recipe)
     plain = losses_and_gradients(new_stepper(WorkerBatch(4), recipe=recipe), batch)
@@ -101,7 +101,7 @@ class NothingFromTheHost(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
-@both_recipes
+@every_family
 def test_a_step_with_static_shapes_neither_waits_for_the_device_nor_copies_to_it(recipe, data):
     """On the meta device, reading a value or a shape that depends on one raises."""
     stepper, meta = new_stepper(WorkerBatch(2), recipe=recipe), torch.device("meta")

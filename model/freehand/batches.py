@@ -1,0 +1,100 @@
+"""The `freehand` family's batches: tiles of photos and of line maps, and exercises for the pen.
+
+The networks are convolutions, so they learn on tiles of half a photo's width and then draw whole photos.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from photo2strokes.data_shards import raster
+from photo2strokes.data_shards.loading import augment
+from photo2strokes.data_shards.loading.batches import Arrays, BatchMaker, Samples
+from photo2strokes.data_shards.photos import line_map
+from photo2strokes.data_shards.photos.background import silhouette
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.shards import Record
+from photo2strokes.data_shards.sketches import hand
+from photo2strokes.data_shards.sketches.sketch import Sketch
+from photo2strokes.data_shards.synthetic import painting
+from photo2strokes.model.freehand.exercises import exercises
+
+Random = np.random.Generator
+
+CHANNELS = 4
+LOWEST_WORTH = 0.3  # of a person's stroke in a line map; worths vary so that Z_S learns to hold them
+ZOOM, TILT = (-0.25, 0.35), 0.15  # the range of a tile's log scale, and its rotation's standard deviation
+
+
+def with_silhouette(photo: Pixels) -> Pixels:
+    """Returns E_I's input: red, green, blue, and where the photo differs from its background."""
+    return np.asarray(cv2.merge([photo, silhouette(photo)]), np.uint8)
+
+
+def sketch_map(sketch: Sketch, side: int, worths: Sequence[float] | None = None) -> Pixels:
+    """Returns E_S's input: a sketch in the unit square, as a line map of shape (1, side, side)."""
+    strokes = [stroke * side for stroke in sketch.strokes]
+    return line_map.as_pixels(line_map.stroke_map(strokes, worths or [1.0] * len(strokes), (side, side)))[None]
+
+
+class TileBatchMaker(BatchMaker):
+    def __call__(self, samples: Samples) -> Arrays:
+        random, margin = np.random.default_rng(samples.seed), self.preprocessing.margin
+        sketches = [augment.warped(Sketch.from_rows(rows), margin, random) for rows in samples.sketches]
+        each = len(sketches) // self.size
+        rows = [self._sketch_row(sketches[n * each : (n + 1) * each], random) for n in range(self.size)]
+        batch = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+        if samples.photos:
+            batch["photos"] = np.stack([_recoloured(photo, random) for photo in samples.photos])
+        if "edges" in self.needs:
+            batch["edges"] = np.stack(samples.edges)[:, None]
+        return batch
+
+    def decode_photo(self, record: Record) -> tuple[Pixels, np.ndarray]:
+        """Returns the photo and its line map, which is made here unless the data set brings its own."""
+        photo = raster.decode_png(record["png"])
+        if "lines.png" in record:
+            lines = raster.decode_png(record["lines.png"])[..., 0].copy()
+        else:
+            lines = line_map.as_pixels(line_map.edge_map(photo))
+        return with_silhouette(raster.resize(photo, self.image_size)), raster.resize(lines, self.image_size)
+
+    def cropped(self, samples: Samples) -> Samples:
+        random = np.random.default_rng([*samples.seed, 1])
+        tiles = [self._tile(*pair, random) for pair in zip(samples.photos, samples.edges, strict=True)]
+        return replace(samples, photos=[photo for photo, _ in tiles], edges=[lines for _, lines in tiles])
+
+    def _tile(self, photo: Pixels, lines: np.ndarray, random: Random) -> tuple[Pixels, Pixels]:
+        side = self.image_size // 2
+        turn, scale = random.normal(0, TILT), np.exp(random.uniform(*ZOOM) + random.normal(0, 0.05, 2))
+        linear = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]) * scale
+        linear[0] *= random.choice([-1, 1])
+        matrix = np.column_stack([linear, side / 2 - linear @ (random.uniform(0.25, 0.75, 2) * self.image_size)])
+        tile, lines = (cv2.warpAffine(a, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE) for a in (photo, lines))
+        return np.asarray(tile, np.uint8), np.asarray(lines, np.uint8)
+
+    def _sketch_row(self, sketches: Sequence[Sketch], random: Random) -> Arrays:
+        side, first = self.image_size // 2, sketches[0]
+        worths = random.uniform(LOWEST_WORTH, 1.5, len(first.strokes)).clip(max=1).tolist()
+        row = exercises(sketches, random) | {"sketches": sketch_map(hand.rounded(first), side, worths)}
+        if "synthetic_photos" in self.needs:
+            shapes = painting.idealised(first, self.preprocessing.margin, random)
+            row["synthetic_photos"] = with_silhouette(painting.paint_exactly(shapes, side, random))[None]
+            row["synthetic_targets"] = sketch_map(shapes, side)[None]
+        return row
+
+
+def _recoloured(tile: Pixels, random: Random) -> Pixels:
+    """Changes a tile's gamma, colour balance and saturation, and sometimes blurs it or tints its background."""
+    levels = np.linspace(0, 1, 256)[:, None] ** np.exp(random.normal(0, 0.25) + random.normal(0, 0.1, 3))
+    colours = cv2.LUT(cv2.cvtColor(tile, cv2.COLOR_RGBA2RGB), (255 * levels[:, None]).round().astype(np.uint8))
+    saturation = random.choice([0, 0.6, 1, 1, 1.3])
+    colours = cv2.transform(colours, saturation * np.eye(3) + (1 - saturation) / 3)
+    if random.random() < 0.25:
+        colours = cv2.GaussianBlur(colours, (0, 0), random.uniform(0.5, 1.6))
+    if random.random() < 0.2:
+        shade = cv2.merge([cv2.convertScaleAbs(255 - tile[..., 3], alpha=alpha) for alpha in random.random(3)])
+        colours = cv2.subtract(colours, shade)
+    return np.asarray(cv2.merge([colours, tile[..., 3]]), np.uint8)

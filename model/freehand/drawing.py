@@ -1,0 +1,92 @@
+"""Draws line maps: chooses their worthiest curves, and lets one pen for each group of them draw, all at once."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from photo2strokes.data_shards.sketches import ridges
+from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
+from photo2strokes.model.freehand import polar
+from photo2strokes.model.freehand.groups import connected, evenly_spaced, pen_start
+from photo2strokes.model.freehand.pen import DRAW, END, JUMP, NOISE_PER_MOVE, Pen
+from photo2strokes.model.freehand.polar import FAR_INK, PAGE, SPACING, PenState
+from photo2strokes.model.style import Style
+
+DETAILS = (0, 0.5, 1)
+MAX_CURVES = (5, 34, 140)  # at each of DETAILS
+MIN_WORTH = (0.3, 0.17, 0.08)  # likewise, so that a simple object is not padded out with noise
+RIDGE_FLOOR = 0.06
+MIN_MOVES, MOVES_PER_POINT = 12, 0.8  # a pen is stopped after this many moves, several times what a person needs
+INK_COST = 0.3  # of a pixel of ink, where a pixel of line left undrawn costs 1
+
+
+def draw(pen: Pen, line_maps: Sequence[Floats], seeds: Sequence[int], style: Style) -> list[Sketch]:
+    """Returns a sketch of each line map, in the unit square, with the main lines first and the details last."""
+    pages = [chosen_lines(line_map, style.detail) for line_map in line_maps]
+    groups, noise = [], []
+    for lines, seed in zip(pages, seeds, strict=True):
+        for number, points in enumerate(lines):
+            groups += [points] * style.tries
+            shape = style.tries, MIN_MOVES + int(MOVES_PER_POINT * len(points)), NOISE_PER_MOVE
+            noise += list(np.random.default_rng([seed, number]).random(shape, np.float32))
+    if not groups:
+        return [Sketch(()) for _ in pages]
+    paths, undrawn = _run_pens(pen, groups, noise, style.temperature)
+    drawn = [_strokes(path) for path in paths]
+    costs = undrawn + INK_COST * np.array([Sketch(strokes).ink_length for strokes in drawn])
+    best = iter(costs.reshape(-1, style.tries).argmin(1) + np.arange(0, len(groups), style.tries))
+    return [Sketch(tuple((s / PAGE).clip(0, 1) for _ in lines for s in drawn[next(best)])) for lines in pages]
+
+
+def chosen_lines(line_map: Floats, detail: float) -> list[Floats]:
+    """Returns the points of each group of lines to draw, the worthiest group first."""
+    count = round(float(np.exp(np.interp(detail, DETAILS, np.log(MAX_CURVES)))))
+    page = np.asarray(cv2.resize(line_map, (PAGE, PAGE), interpolation=cv2.INTER_CUBIC), np.float32)
+    curves = ridges.curves(page, RIDGE_FLOOR)[:count]
+    least = np.interp(detail, DETAILS, MIN_WORTH) * page.max()
+    lines = [curve.points for curve in curves if curve.worth >= least]
+    return [np.concatenate([evenly_spaced(lines[member]) for member in group]) for group in connected(lines)]
+
+
+def _run_pens(
+    pen: Pen, groups: Sequence[Floats], noise: Sequence[Floats], temperature: float
+) -> tuple[Floats, np.ndarray]:
+    """Returns each pen's path as rows of x, y and the kind of move, and the length of line that it left undrawn."""
+    device = pen.angles.device
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(device)
+
+    limits, sizes = (tensor(np.array([len(each) for each in arrays])) for arrays in (noise, groups))
+    uniform, first_noise = tensor(np.concatenate(noise)), limits.cumsum(0) - limits
+    points, position = tensor(np.concatenate(groups)), tensor(np.stack([pen_start(group) for group in groups]))
+    state = PenState(position, torch.zeros_like(position), torch.zeros_like(position[:, 0]), position)
+    active, to_ink = torch.arange(len(groups), device=device), torch.full_like(points[:, 0], FAR_INK)
+    pens, undrawn = active.repeat_interleave(sizes), torch.zeros_like(state.is_down)
+    paths = position.new_full((len(groups), int(limits.max()) + 1, 3), END)
+    paths[:, 0] = torch.cat([position, torch.full_like(position[:, :1], JUMP)], 1)
+    for step in range(1, paths.shape[1]):
+        distribution = pen(polar.view(state, pens, points, to_ink), state)
+        kinds, moves = distribution.sample(uniform[first_noise[active] + step - 1], temperature)
+        is_down, position = kinds == DRAW, state.position + moves
+        paths[active, step] = torch.cat([position, kinds[:, None]], 1)
+        to_move = polar.distance_to_segments(points, state.position[pens], moves[pens])
+        to_ink = torch.where(is_down[pens], torch.minimum(to_ink, to_move), to_ink)
+        stroke_start = torch.where(is_down[:, None], state.stroke_start, position)
+        state = PenState(position, moves, is_down.float(), stroke_start)
+        if not (going := (kinds != END) & (step < limits[active])).all():  # finished pens drop out
+            stays = going[pens]
+            undrawn.index_add_(0, active[pens], (to_ink / FAR_INK) * SPACING * ~stays)
+            pens, points, to_ink = (going.cumsum(0) - 1)[pens[stays]], points[stays], to_ink[stays]
+            active, state = active[going], PenState(*(field[going] for field in state))
+            if not len(active):
+                break
+    return paths.cpu().numpy(), undrawn.cpu().numpy()
+
+
+def _strokes(path: Floats) -> tuple[Floats, ...]:
+    path = path[path[:, 2] != END]
+    return tuple(stroke for stroke in np.split(path[:, :2], np.flatnonzero(path[:, 2] == JUMP)) if len(stroke) > 1)

@@ -1,0 +1,148 @@
+"""The `freehand` family's ten networks. Latents are grids, and a sketch enters them as a line map.
+
+G_S has two stages: convolutions turn Z_S into a line map, and the pen draws that map's lines. So the likelihood
+of Eq. 2 has two factors, p(lines | Z_S) and p(strokes | lines).
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.sketches.sketch import Sketch
+from photo2strokes.model.freehand import batches, drawing
+from photo2strokes.model.freehand.exercises import pen_loss
+from photo2strokes.model.freehand.family import FreehandSize
+from photo2strokes.model.freehand.pen import Pen
+from photo2strokes.model.layers import Convolutions, moments_layer, patch_gan, photo_decoder
+from photo2strokes.model.networks import Networks
+from photo2strokes.model.noise import Noise
+from photo2strokes.model.style import Style
+
+CELL = 4  # pixels
+LINE_DENSITY = 0.04  # a typical line map's mean
+MAP_WEIGHT = 3.0  # of a line map's cross-entropy per pixel, against the pen's per move
+INK_WORTH, INK_SHARPNESS = 0.3, 15.0  # D_S sees a line as ink if it is worth about this much
+
+
+class FreehandNetworks(Networks):
+    G_S: "_SketchDecoder"
+
+    DEFAULT_STYLE = Style(tries=1, temperature=0.4)
+    CAPTURED_BY_DEFAULT, USES_MUON = True, True
+
+    def __init__(self, size: FreehandSize) -> None:
+        super().__init__()
+        self.tile, latent, width = size.image // 2, size.latent, size.width
+        self.E_I = nn.Sequential(_WithContrast(), _encoder(batches.CHANNELS + 1, 3 * width // 2, latent))
+        self.E_S = nn.Sequential(_Worths(), _encoder(1, width, latent))
+        self.G_I, self.G_S = photo_decoder(latent, width), _SketchDecoder(size)
+        self.T_IS, self.T_SI = _Translator(latent, width, size.depth), _Translator(latent, width // 2, 2)
+        self.D_I, self.D_S = patch_gan(3, CELL, width), nn.Sequential(_Worths(), _Ink(), patch_gan(1, CELL, width))
+        self.D_IS, self.D_SI = patch_gan(latent, 1, width // 2), patch_gan(latent, 1, width // 2)
+
+    def shown(self, photo: Pixels, style: Style) -> Pixels:
+        return batches.with_silhouette(photo)
+
+    def sketch_inputs(self, sketches: Sequence[Sketch], preprocessing: Preprocessing) -> np.ndarray:
+        return np.stack([batches.sketch_map(sketch, self.tile) for sketch in sketches])
+
+    def draw(self, latents: Tensor, seeds: Sequence[int], steps: int, style: Style) -> list[Sketch]:
+        return drawing.draw(self.G_S.pen, list(self.G_S.lines(latents).sigmoid()[:, 0].cpu().numpy()), seeds, style)
+
+    def generated(self, latents: Tensor, noise: Noise, steps: int) -> Tensor:
+        line_maps: Tensor = self.G_S.lines(latents).sigmoid()
+        return line_maps
+
+    def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
+        logits = self.G_S.lines(latents)
+        return MAP_WEIGHT * F.binary_cross_entropy_with_logits(logits, sketches.view_as(logits) / 255)
+
+    def pen_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
+        return pen_loss(self.G_S.pen, batch["pen_points"], batch["pen_moves"])
+
+
+class _SketchDecoder(nn.Module):
+    def __init__(self, size: FreehandSize) -> None:
+        super().__init__()
+        self.pen, logits = Pen(size.pen), nn.Conv2d(size.width, CELL**2, 3, padding=1)
+        enter = nn.Conv2d(size.latent, size.width, 3, padding=1)
+        self.lines = Convolutions(enter, nn.SiLU(), logits, nn.PixelShuffle(CELL))
+        assert logits.bias is not None
+        nn.init.constant_(logits.bias, math.log(LINE_DENSITY))
+
+
+class _WithContrast(nn.Module):
+    """Adds a channel: log brightness less its local mean, in which seams in black show as well as those in white."""
+
+    def forward(self, photos: Tensor) -> Tensor:
+        brightness = (photos[:, :3].mean(1, keepdim=True) + 1.1).log()
+        mean = F.interpolate(F.avg_pool2d(brightness, 2 * CELL), scale_factor=2 * CELL, mode="bilinear")
+        return torch.cat([photos, (4 * (brightness - mean)).tanh()], 1)
+
+
+class _Worths(nn.Module):
+    """Scales line maps that are stored as bytes to the 0 to 1 of generated ones."""
+
+    def forward(self, line_maps: Tensor) -> Tensor:
+        return line_maps if line_maps.is_floating_point() else line_maps / 255
+
+
+class _Ink(nn.Module):
+    """Keeps the lines that would be drawn, so that D_S judges those and not their worths."""
+
+    def forward(self, line_maps: Tensor) -> Tensor:
+        return (INK_SHARPNESS * (line_maps - INK_WORTH)).sigmoid()
+
+
+class _Block(nn.Module):
+    """Two 3 × 3 convolutions that are added to their input."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
+
+    def forward(self, grid: Tensor) -> Tensor:
+        change: Tensor = self.second(F.silu(self.first(F.silu(grid))))
+        return grid + change
+
+
+class _Coarser(nn.Sequential):
+    """Runs layers at half the resolution and twice the width, and adds their result: one level of a U-Net."""
+
+    def __init__(self, width: int, *layers: nn.Module) -> None:
+        down, up = nn.Conv2d(width, 2 * width, 2, 2), nn.Conv2d(2 * width, width, 1)
+        super().__init__(down, *layers, up, nn.Upsample(scale_factor=2))
+
+    def forward(self, grid: Tensor) -> Tensor:
+        change: Tensor = super().forward(grid)
+        return grid + change
+
+
+class _Translator(Convolutions):
+    """A residual U-Net. At `small` a cell sees about 400 pixels around it, enough to tell fur from an outline."""
+
+    def __init__(self, latent: int, width: int, depth: int) -> None:
+        coarsest = _Coarser(2 * width, *(_Block(4 * width) for _ in range(depth)))
+        coarse = _Coarser(width, _Block(2 * width), coarsest, _Block(2 * width))
+        super().__init__(nn.Conv2d(latent, width, 1), coarse, _Block(width), nn.SiLU(), nn.Conv2d(width, latent, 1))
+
+    def forward(self, latents: Tensor) -> Tensor:
+        return latents + super().forward(latents)
+
+
+def _encoder(channels: int, width: int, latent: int) -> nn.Module:
+    return Convolutions(
+        nn.Conv2d(channels, width // 2, 4, 2, 1),
+        nn.SiLU(),
+        nn.Conv2d(width // 2, width, 4, 2, 1),
+        nn.SiLU(),
+        nn.Conv2d(width, width, 3, padding=1),
+        nn.SiLU(),
+        moments_layer(width, latent),
+    )

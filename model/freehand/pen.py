@@ -1,0 +1,105 @@
+"""G_S's pen: from its view of the lines it jumps, draws or ends, to a bin and a place within that bin.
+
+Its layers are circular convolutions over the angles, so what it learns in one direction holds in all, and few
+sketches teach it. It also sees each angle itself, so a hand may prefer some. Shapes: N pens.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from photo2strokes.model.accelerate import reduced_precision
+from photo2strokes.model.freehand import polar
+from photo2strokes.model.freehand.polar import ANGLES, BIN_CHANNELS, BINS, RINGS, PenState
+
+JUMP, DRAW, END = range(3)
+NOISE_PER_MOVE = 4
+_HARMONICS = (1, 2, 3, 4)
+_DILATIONS = (1, 2, 1)
+_STATE_CHANNELS = 5
+
+
+class NextMove(NamedTuple):
+    """The distribution of each pen's next move."""
+
+    logits: Tensor
+    """(N, 2 · BINS + 1): a jump to each bin, a line to each bin, and the end."""
+    places: Tensor
+    """(N, 2 · BINS, 4): the mean and log scale of a logistic distribution over the place within each bin."""
+    centroids: Tensor
+    """(N, BINS, 2): where the lines lie within each bin. The means are relative to these."""
+
+    def loss(self, kinds: Tensor, moves: Tensor) -> Tensor:
+        """Returns each move's negative log-likelihood."""
+        target, ends = polar.to_polar(moves), kinds == END
+        choices = torch.where(ends, 2 * BINS, kinds * BINS + polar.bin_of(target))
+        mean, log_scale = self._place(choices)
+        error = (target.frac() - mean).abs() / log_scale.exp()
+        place_loss = (error + 2 * F.softplus(-error) + log_scale).sum(1)
+        return F.cross_entropy(self.logits, choices, reduction="none") + place_loss * ~ends
+
+    def sample(self, uniform: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+        """Returns the kinds and the moves. The kind comes first, or a low temperature would favour the surer kind."""
+        by_kind = self.logits[:, :-1].unflatten(1, (2, BINS))
+        kinds = _categorical(torch.cat([by_kind.logsumexp(2), self.logits[:, -1:]], 1) / temperature, uniform[:, :1])
+        moving = kinds.clamp(max=DRAW)
+        bins = _categorical(by_kind[torch.arange(len(kinds)), moving] / temperature, uniform[:, 1:2])
+        mean, log_scale = self._place(moving * BINS + bins)
+        place = mean + temperature * log_scale.exp() * uniform[:, 2:].logit(0.01)
+        return kinds, polar.from_polar(place + torch.stack([bins // RINGS, bins % RINGS], 1))
+
+    def _place(self, choices: Tensor) -> tuple[Tensor, Tensor]:
+        rows = torch.arange(len(choices), device=choices.device)
+        shift, log_scale = self.places[rows, choices.clamp(max=2 * BINS - 1)].chunk(2, 1)
+        return 0.5 + self.centroids[rows, choices % BINS] + 0.3 * shift, 2.5 * (log_scale / 2.5).tanh() - 2
+
+
+class Pen(nn.Module):
+    angles: Tensor
+    harmonics: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        angles = torch.arange(ANGLES) * math.tau / ANGLES
+        phases = angles[:, None] * torch.tensor(_HARMONICS)
+        self.register_buffer("angles", angles, persistent=False)
+        self.register_buffer("harmonics", torch.cat([phases.cos(), phases.sin()], 1), persistent=False)
+        self.enter = nn.Linear(RINGS * BIN_CHANNELS + 2 * len(_HARMONICS) + _STATE_CHANNELS, width)
+        self.blocks = nn.Sequential(*(_Block(width, dilation) for dilation in _DILATIONS))
+        self.moves, self.end = nn.Linear(width, 2 * RINGS * 5), nn.Linear(width, 1)
+
+    def forward(self, seen: Tensor, state: PenState) -> NextMove:
+        x, y = state.last_move.unbind(1)
+        turn = self.angles - torch.atan2(y, x)[:, None]
+        overall = torch.stack([state.is_down, torch.hypot(x, y).log1p() / 2, seen[..., 1].sum((1, 2)).log1p() / 2], 1)
+        everywhere = (each.expand(len(seen), ANGLES, -1) for each in (self.harmonics, overall[:, None]))
+        inputs = torch.cat([seen.flatten(2), turn.cos()[..., None], turn.sin()[..., None], *everywhere], 2)
+        with reduced_precision():
+            hidden = F.silu(self.blocks(self.enter(inputs)))
+            moves, end = self.moves(hidden).float(), self.end(hidden.mean(1)).float()
+        moves = moves.unflatten(2, (2, RINGS, 5)).transpose(1, 2).flatten(1, 3)
+        logits = torch.cat([2 * moves[..., 0], 4 * end], 1)
+        return NextMove(logits, moves[..., 1:], seen[..., polar.CENTROID].flatten(1, 2))
+
+
+class _Block(nn.Module):
+    """A residual convolution over three angles, which also reads the maximum over all of them."""
+
+    def __init__(self, width: int, dilation: int) -> None:
+        super().__init__()
+        self.dilation = dilation
+        self.overall, self.nearby = nn.Linear(width, width), nn.Linear(3 * width, width)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        active = F.silu(hidden + self.overall(hidden.amax(1, keepdim=True)))
+        change: Tensor = self.nearby(
+            torch.cat([active.roll(self.dilation, 1), active, active.roll(-self.dilation, 1)], 2)
+        )
+        return hidden + change
+
+
+def _categorical(logits: Tensor, uniform: Tensor) -> Tensor:
+    return torch.searchsorted(logits.softmax(1).cumsum(1), uniform.contiguous())[:, 0].clamp(max=logits.shape[1] - 1)

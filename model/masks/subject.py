@@ -1,0 +1,92 @@
+"""Finds a photo's subject: a head on DINOv2 says roughly where it is, and SAM settles its outline.
+
+Maps here are logits, SIDE × SIDE over the whole photo. Points and boxes are fractions of its width and height.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from photo2strokes.data_shards.sketches.sketch import Floats
+from photo2strokes.model.masks import head, segmenter
+from photo2strokes.model.masks.patches import Patches
+
+SIDE = segmenter.SIDE // 4
+SCENE_LOGIT = 2.0  # a photo counts as a scene only if the head is this sure
+MAX_PARTS, MIN_PART = 5, 0.1  # of a group; a part's least area is a fraction of the largest one's
+POINTS_PER_PART = 3
+MIN_AGREEMENT = 0.5  # the IoU below which SAM has found another thing than the head meant
+SAM_LIMIT, HEAD_WEIGHT = 4.0, 0.6  # so the head decides where SAM is unsure, and overrules it where very sure itself
+QUALITY_WEIGHT = 0.3
+
+
+class SubjectFinder:
+    def __init__(self, sam: segmenter.Segmenter) -> None:
+        self.sam, self.head = sam, head.SubjectHead().eval()
+        safetensors.torch.load_model(self.head, head.WEIGHTS)
+
+    @torch.inference_mode()
+    def rough(self, patches: Patches) -> tuple[Floats, bool]:
+        """Returns the head's map, and whether the photo is a scene with no single subject."""
+        subject, scene = self.head(head.head_inputs(patches)[None])
+        logits = cv2.resize(subject[0].numpy(), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+        return np.asarray(logits + max(0, 1 - logits.max()), np.float32), bool(scene > SCENE_LOGIT)
+
+    def settled(self, embedding: list[Tensor], rough: Floats) -> Floats:
+        """Returns the subject with a sharp outline. SAM is asked about each of its parts, so a group stays whole."""
+        _, labels, statistics, _ = cv2.connectedComponentsWithStats((rough > 0).view(np.uint8))
+        areas = statistics[1:, cv2.CC_STAT_AREA]
+        parts = [labels == n + 1 for n in np.argsort(-areas)[:MAX_PARTS] if areas[n] >= MIN_PART * areas.max()]
+        points, boxes = (torch.tensor(np.array([of(part) for part in parts])) for of in (_deepest_points, _box))
+        found, chosen = self.sam.segments(embedding, points, boxes), []
+        for part, readings, quality in zip(parts, found.logits.numpy(), found.quality.numpy(), strict=True):
+            agreement = _iou(readings > 0, part)
+            best = int((agreement + QUALITY_WEIGHT * quality).argmax())
+            own = np.where(part | (rough < 0), rough, -SAM_LIMIT)
+            chosen.append(readings[best] if agreement[best] >= MIN_AGREEMENT else own)
+        return np.asarray(np.max(chosen, 0).clip(-SAM_LIMIT, SAM_LIMIT) + HEAD_WEIGHT * rough, np.float32)
+
+    def picked(
+        self, embedding: list[Tensor], rough: Floats, points: Sequence[Sequence[float]], box: Sequence[float] | None
+    ) -> Floats:
+        """Returns the thing at the points or in the box. Of SAM's readings it prefers a whole to its part."""
+        prompts = torch.tensor([points]) if points else None, torch.tensor([box]) if box else None
+        found = self.sam.segments(embedding, *prompts)
+        readings, quality = found.logits[0].numpy(), found.quality[0].numpy()
+        area = (readings > 0).mean((1, 2))
+        if box:
+            fit = np.array([_iou(_filled(_box(reading > 0)), _filled(box)) for reading in readings])
+        else:
+            fit = _iou(readings > 0, rough > 0) + 0.5 * np.sqrt(area / (area.max() or 1))
+        return np.asarray(readings[(fit + quality).argmax()], np.float32)
+
+
+def _iou(masks: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.asarray((masks & other).sum((-2, -1)) / np.maximum((masks | other).sum((-2, -1)), 1))
+
+
+def _box(mask: np.ndarray) -> np.ndarray:
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return np.array([x, y, x + width, y + height]) / SIDE
+
+
+def _filled(box: Sequence[float] | np.ndarray) -> np.ndarray:
+    left, top, right, bottom = np.round(np.multiply(box, SIDE)).astype(int)
+    mask = np.zeros((SIDE, SIDE), bool)
+    mask[top:bottom, left:right] = True
+    return mask
+
+
+def _deepest_points(mask: np.ndarray) -> np.ndarray:
+    """Returns points that lie well inside a mask, and apart from each other."""
+    depth = cv2.distanceTransform(np.pad(mask.view(np.uint8), 1), cv2.DIST_L2, 3)[1:-1, 1:-1].copy()
+    points: list[Sequence[int]] = []
+    for _ in range(POINTS_PER_PART):
+        _, deepest, _, point = cv2.minMaxLoc(depth)
+        points.append(point if deepest > 1 or not points else points[0])
+        cv2.circle(depth, point, int(1.5 * deepest) + 4, 0, -1)
+    return (np.array(points) + 0.5) / SIDE

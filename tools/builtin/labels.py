@@ -1,0 +1,105 @@
+"""What pretrained networks say of a photo: its subject, the outlines of its parts, and where the eye is drawn.
+
+These labels are model-made. They are a few kilobytes a photo, and `line_maps.py` turns them into training data.
+"""
+
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.model.masks.patches import GRID, Patches
+from photo2strokes.model.masks.segmenter import SIDE, Segmenter
+
+REGION_PROMPTS, BLOB_PROMPTS, PROMPTS_PER_PASS = 40, 16, 8
+MIN_WORTH, MAX_OVERLAP = 0.2, 0.8
+LINE_SPACING, MIN_RUN = 4, 8  # pixels
+
+
+class Labels(NamedTuple):
+    outlines: np.ndarray
+    """Rows of x and y, in pixels of the photo stretched to SIDE × SIDE, and the line's number."""
+    worths: np.ndarray
+    """For each line, how sure SAM is of its segment."""
+    attention: np.ndarray
+    """(GRID, GRID), where 1 is the mean."""
+    subject: np.ndarray
+    """(SIDE, SIDE) of bool."""
+
+    def write(self, file: Path) -> None:
+        steps = np.diff(self.outlines, axis=0, prepend=0).astype(np.int16).T  # these compress better
+        np.savez_compressed(file, steps, np.float16(self.worths), np.float16(self.attention), np.packbits(self.subject))
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        steps, worths, attention, subject = np.load(file).values()
+        mask = np.unpackbits(subject).reshape(SIDE, SIDE).view(bool)
+        return cls(steps.T.cumsum(0), worths.astype(np.float32), attention.astype(np.float32), mask)
+
+
+def labels_of(segments: tuple[Tensor, Tensor], patches: Patches, subject: np.ndarray) -> Labels:
+    """`segments` are those of `all_segments`, and `subject` holds logits."""
+    covered, lines, worths = np.zeros((SIDE, SIDE), np.uint8), [], []
+    covered[:LINE_SPACING] = covered[-LINE_SPACING:] = covered[:, :LINE_SPACING] = covered[:, -LINE_SPACING:] = 1
+    for logits, worth in zip(segments[0].float().numpy(), segments[1].tolist(), strict=True):
+        contours = cv2.findContours(_enlarged(logits).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+        longest = max(map(len, contours), default=0)
+        runs = [run for contour in contours if len(contour) > longest / 4 for run in _uncovered(contour[:, 0], covered)]
+        cv2.polylines(covered, runs, False, 1, 2 * LINE_SPACING)
+        lines += [cv2.approxPolyDP(run, 0.9, False)[:, 0] for run in runs]
+        worths += [worth] * len(runs)
+    rows = np.concatenate([np.zeros((0, 3), int), *(np.insert(line, 2, n, 1) for n, line in enumerate(lines))])
+    attention = patches.attention.mean(1).view(GRID, GRID).numpy()
+    return Labels(rows, np.array(worths), attention / attention.mean(), _enlarged(subject))
+
+
+def all_segments(sam: Segmenter, embedding: list[Tensor], pixels: Pixels, patches: Patches) -> tuple[Tensor, Tensor]:
+    """Returns the logits of the photo's distinct segments and their worths, the surest first."""
+    found = [sam.segments(embedding, points[:, None]) for points in _prompts(pixels, patches).split(PROMPTS_PER_PASS)]
+    logits = torch.cat([each.logits.flatten(0, 1) for each in found])
+    stability = (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
+    worths = torch.cat([each.quality.flatten() for each in found]) * stability
+    masks = (logits > 0).flatten(1).float()
+    shared, areas = masks @ masks.T, masks.sum(1)
+    overlap, kept = shared / (areas[:, None] + areas - shared).clamp(min=1), list[int]()
+    for index in worths.argsort(descending=True).tolist():
+        if worths[index] > MIN_WORTH and not (kept and overlap[index, kept].max() > MAX_OVERLAP):
+            kept.append(index)
+    return logits[kept], worths[kept]
+
+
+def _prompts(pixels: Pixels, patches: Patches) -> Tensor:
+    """Returns a point in each cluster of like patches, and on the dark blobs that eyes and nostrils are."""
+    from skimage.feature import peak_local_max
+
+    places = (torch.cartesian_prod(*[torch.arange(GRID)] * 2).flip(1) + 0.5) / GRID
+    vectors, attention = torch.cat([F.normalize(patches.features), 0.9 * places], 1), patches.attention.mean(1)
+    salience = (attention / attention.mean()).clamp(0.3, 3) ** 0.3
+    distance, seeds = torch.full([GRID**2], 9.0), []
+    for _ in range(REGION_PROMPTS):  # k-means, begun from the farthest points
+        seeds.append(int((distance * salience).argmax()))
+        distance = torch.minimum(distance, (vectors - vectors[seeds[-1]]).norm(dim=1))
+    centres = vectors[seeds]
+    for _ in range(4):
+        members = F.one_hot(torch.cdist(vectors, centres).argmin(1), REGION_PROMPTS).float()
+        centres = members.T @ vectors / members.sum(0).clamp(min=1)[:, None]
+    grey = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (256, 256), interpolation=cv2.INTER_AREA)
+    wide, narrow = (cv2.GaussianBlur(grey.astype(np.float32) ** 0.6, (0, 0), sigma) for sigma in (5, 2))
+    darkness = (wide - narrow) * cv2.resize(salience.view(GRID, GRID).numpy() ** 2, (256, 256))
+    blobs = torch.from_numpy(peak_local_max(darkness, 7, num_peaks=BLOB_PROMPTS)).flip(1)
+    return torch.cat([places[torch.cdist(centres, vectors).argmin(1)], (blobs + 0.5) / 256])
+
+
+def _enlarged(logits: np.ndarray) -> np.ndarray:
+    return np.asarray(cv2.resize(cv2.GaussianBlur(logits, (0, 0), 0.7), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC) > 0)
+
+
+def _uncovered(contour: np.ndarray, covered: np.ndarray) -> list[np.ndarray]:
+    closed = np.concatenate([contour, contour[:1]])
+    edges = np.flatnonzero(np.diff(covered[closed[:, 1], closed[:, 0]] == 0, prepend=False, append=False))
+    return [closed[start:stop] for start, stop in edges.reshape(-1, 2) if stop - start >= MIN_RUN]
