@@ -14,8 +14,8 @@ import skimage.data
 from PIL import Image
 
 from benchmarks.measure import Inputs, Rows, median_seconds, photo2strokes
+from photo2strokes.data_shards.photos import AUTO_MASK
 from photo2strokes.model.builtin import BUILTIN
-from photo2strokes.model.masks import AUTO_MASK
 from photo2strokes.sketcher import Sketcher
 from tests.support.servers import ModelServer
 

@@ -95,7 +95,7 @@ def main() -> None:
             # Separate processes, as a failed CUDA graph capture breaks the rest of its process.
             selections = ["not test_cuda", *(f"test_cuda and {family.name}" for family in FAMILIES)]
             runs = [subprocess.Popen([sys.executable, "-m", "pytest", "-q", "-k", k, *tests]) for k in selections]
-            failed |= any([run.wait() for run in runs])
+            failed |= max(abs(run.wait()) for run in runs)
         elif part == "benchmark":
             benchmark(manifest, options.device, options.size)
         else:

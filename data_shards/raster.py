@@ -41,6 +41,12 @@ def resize(pixels: Pixels, side: int) -> Pixels:
     return np.asarray(cv2.resize(pixels, (side, side), interpolation=interpolation), np.uint8)
 
 
+def squared(pixels: Pixels) -> Pixels:
+    """Returns an image in the middle of a white square."""
+    extra = max(pixels.shape[:2]) - np.array(pixels.shape[:2])
+    return np.pad(pixels, [*((n // 2, n - n // 2) for n in extra), (0, 0)][: pixels.ndim], constant_values=255)
+
+
 def sheet(rows: Sequence[Sequence[Pixels]], side: int) -> Pixels:
     """Lays out RGB images in a grid with thin grey lines between them."""
     pitch = side + 1

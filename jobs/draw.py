@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 from photo2strokes.common.errors import InputError
 from photo2strokes.common.input_files import InputFiles
 from photo2strokes.common.provenance import Output
-from photo2strokes.jobs.common import outputs
+from photo2strokes.jobs.common import outputs, subject_options
 from photo2strokes.jobs.common.result import Result
 from photo2strokes.model.builtin import BUILTIN
-from photo2strokes.model.masks import AUTO_MASK
 
 if TYPE_CHECKING:
     from photo2strokes.data_shards.photos.photo_files import PhotoFile
@@ -23,12 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("photos", metavar="PHOTO_OR_DIR", nargs="+")
     add("--model", default=BUILTIN, help="a models:/ or runs:/ URI, or a folder (default: builtin)")
     outputs.add_arguments(parser)
-    add(
-        "--mask",
-        metavar="PATH",
-        help="an image in which the object is white; a folder of them, named as the photos; "
-        f"or {AUTO_MASK}, for clutter, which downloads a network of 88 MB once",
-    )
+    subject_options.add_mask(parser)
+    subject_options.add_pick(parser)
     add("--seed", metavar="N", type=int, default=0, help="another seed gives another drawing (default: 0)")
     add("--detail", metavar="D", type=float, help="from 0, a few strokes, to 1, many (default: 0.5)")
     add("--tries", metavar="N", type=int, help="how many drawings the best is chosen from (default: the model's)")
@@ -40,7 +35,7 @@ def run(options: argparse.Namespace) -> Result:
     from photo2strokes.data_shards.photos.photo_files import find_photos
 
     inputs = InputFiles(options.out)
-    photos = find_photos(inputs, options.photos, None if options.mask == AUTO_MASK else options.mask)
+    photos = find_photos(inputs, options.photos, options.mask)
     stems = [posixpath.splitext(photo.name)[0] for photo in photos]
     drawings, keys = outputs.Drawings(options, inputs, stems), outputs.DistinctNames(map(posixpath.basename, stems))
     drawings.check_count(len(photos))
@@ -63,7 +58,7 @@ def _drawn(
     from photo2strokes.common.threads import in_threads
     from photo2strokes.sketcher import Sketcher
 
-    how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature", "mask")}
+    how = {name: getattr(options, name) for name in ("seed", "detail", "tries", "temperature", "box", "point")}
     urls, masks = [photo.url for *_, photo in planned], [photo.mask for *_, photo in planned]
     sketches = Sketcher.load(options.model, device=options.device).draw_all(urls, masks=masks, **how)
     hashes = in_threads(lambda each: each[0].input_hash(), planned, threads=2)  # prefetched, as a bucket is slow

@@ -31,6 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=not data,
         help="a packed data set (default: $PHOTO2STROKES_DATA)",
     )
+    add(
+        "--benchmark",
+        choices=["objects", "scenes", "subjects"],
+        help="read --data as a folder of photos/ with pictures of sketches/, or for subjects with masks/",
+    )
     add("--model", nargs="+", action="extend", default=[], help="builtin, models:/ or runs:/ URIs, or folders")
     add("--split", choices=["validation", "test"], default="validation", help="default: %(default)s")
     add("--out", metavar="DIR", required=True, help="the folder for results.json and report.html")
@@ -45,7 +50,10 @@ def run(options: argparse.Namespace) -> Result:
 
     if bool(options.labelled) != bool(options.classes):
         raise InputError("--labelled and --classes go together")
-    manifest = Manifest.read(storage.absolute(checked("data", URL, options.data)))
+    if options.benchmark and (options.labelled or options.backbone):
+        raise InputError("--benchmark has its own judges: it takes neither --labelled nor --backbone")
+    url = storage.absolute(checked("data", URL, options.data))
+    manifest = None if options.benchmark else Manifest.read(url)
     storage.check_writable(options.out)
     results_file, page_file = (
         Output(storage.join(options.out, name), overwrite=options.overwrite) for name in ("results.json", "report.html")
@@ -59,12 +67,18 @@ def run(options: argparse.Namespace) -> Result:
     from photo2strokes.model.evaluation.resnet import Backbone
     from photo2strokes.sketcher import Sketcher
 
-    table.check_split(manifest, options.split)
     models = {name: Sketcher.load(name).model for name in options.model}
     labelled = LabelledSet(options.labelled, options.classes) if options.labelled else None
-    judges = table.Judges(manifest, Backbone.find(options.backbone), labelled, home() / "judges")
-    evaluation = table.evaluate(manifest, options.split, models, judges)
-    results, page = evaluation.results, report.html(evaluation, models)
+    if manifest:
+        table.check_split(manifest, options.split)
+        judges = table.Judges(manifest, Backbone.find(options.backbone), labelled, home() / "judges")
+        evaluation = table.evaluate(manifest, options.split, models, judges)
+        results, page = evaluation.results, report.html(evaluation, models)
+    else:
+        from photo2strokes.model.evaluation.everyday import benchmarks
+
+        results, shown = benchmarks.evaluate(options.benchmark, url, options.split, models, home() / "judges")
+        page = report.benchmark_html(results, shown)
     results_file.write(table.FORMAT.encode(results))
     page_file.write(page.encode())
     run_id = evaluation_log.log(results, page)

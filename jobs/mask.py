@@ -1,4 +1,4 @@
-"""Find the objects in cluttered photos, and write their masks."""
+"""Find the subjects of photos, and write their masks."""
 
 import argparse
 
@@ -6,7 +6,7 @@ from photo2strokes.common import provenance, storage
 from photo2strokes.common.errors import InputError, result_or_error
 from photo2strokes.common.input_files import InputFiles
 from photo2strokes.common.provenance import Output
-from photo2strokes.jobs.common import outputs
+from photo2strokes.jobs.common import outputs, subject_options
 from photo2strokes.jobs.common.result import Result
 
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("photos", metavar="PHOTO_OR_DIR")
     add("--out", metavar="PATH", required=True, help="a .png file, or a folder to give as --mask to draw or pack")
-    add("--backbone", metavar="FILE", help="DINOv2-small's safetensors (default: from the Hugging Face hub, once)")
+    subject_options.add_pick(parser)
     outputs.add_overwrite(parser)
 
 
@@ -26,7 +26,7 @@ def run(options: argparse.Namespace) -> Result:
     pictures.check_count(len(photos))
     new = [output for photo in photos if not _is_kept(output := pictures.output(photo.name, photo.url))]
     if wanted := list(filter(pictures.claim, new)):
-        _find_and_write(wanted, pictures, options.backbone)
+        _find_and_write(wanted, pictures, options)
     if not (kept := len(photos) - len(new)):
         pictures.fail_if_nothing_was_written()
     text = f"Wrote {pictures.written} masks to {options.out}, and kept {kept} that were there"
@@ -40,18 +40,20 @@ def _is_kept(output: Output) -> bool:
     return provenance.source_hash_in(output.url) in (None, output.input_hash())
 
 
-def _find_and_write(wanted: list[Output], pictures: outputs.Pictures, backbone: str | None) -> None:
+def _find_and_write(wanted: list[Output], pictures: outputs.Pictures, options: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from photo2strokes.common.processes import usable_cores
     from photo2strokes.common.threads import in_threads
     from photo2strokes.data_shards import raster
-    from photo2strokes.model.masks.finder import MaskFinder
+    from photo2strokes.data_shards.photos.photo import subject_mask
+    from photo2strokes.data_shards.photos.pick import Pick
+    from photo2strokes.model.masks import find_subject
 
-    find_mask = MaskFinder(backbone)
+    pick = Pick.of(options.box, options.point)
 
     def as_png(output: Output) -> bytes | InputError:
-        return result_or_error(lambda: raster.encode_png(find_mask(str(output.source))))
+        return result_or_error(lambda: raster.encode_png(subject_mask(str(output.source), pick, find_subject)))
 
     masks = tqdm(in_threads(as_png, wanted, usable_cores()), "masks", len(wanted), leave=False, disable=None)
     for output, mask in zip(wanted, masks, strict=True):

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -13,10 +14,12 @@ if __name__ == "__main__":
 
 from photo2strokes.common import storage
 from photo2strokes.common.errors import InputError
+from photo2strokes.data_shards.photos import AUTO_MASK, NO_MASK
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.jobs.common import sketch_inputs
+from photo2strokes.jobs.common import sketch_inputs, subject_options
 from photo2strokes.jobs.common.result import Result
 from photo2strokes.jobs.inspect_data import describe_counts
+from photo2strokes.model.masks import find_subject
 from photo2strokes.model.training.settings import COUNT, checked
 
 
@@ -26,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--qmul", metavar="DIR", help="ChairV2 or ShoeV2, as distributed")
     source.add_argument("--sketches", metavar="URL", nargs="+", help=sketch_inputs.HELP)
     add("--photos", metavar="URL", help="a folder of photos; they need not show what the sketches show")
-    add("--mask", metavar="URL", help="a folder of images in which the object is white, named as the photos")
+    subject_options.add_mask(parser)
+    subject_options.add_pick(parser)
     add(
         "--pairs",
         metavar="CSV",
@@ -43,18 +47,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> Result:
     from photo2strokes.data_shards.packing import sources
+    from photo2strokes.data_shards.photos.pick import Pick
 
     preprocessing = Preprocessing(options.image_size, options.max_points)
     workers = None if options.workers is None else checked("workers", COUNT, options.workers)
     if options.qmul and (options.photos or options.pairs or options.test is not None):
         raise InputError("--qmul brings its own photos, pairs and test split")
-    if (options.pairs or options.mask) and not options.photos:
-        raise InputError(f"{'--pairs' if options.pairs else '--mask'} needs --photos")
+    for name in ("pairs", "mask", "box", "point"):
+        if getattr(options, name) and not options.photos:
+            raise InputError(f"--{name} needs --photos")
     source = (
         sources.from_qmul(options.qmul)
         if options.qmul
         else sources.from_files(options.photos, options.sketches, options.pairs, options.mask)
     )
+    source = replace(source, pick=Pick.of(options.box, options.point), find_subject=find_subject)
+    masks = None if options.mask in (AUTO_MASK, NO_MASK) else options.mask
 
     from photo2strokes.data_shards.packing.pack import HeldOut, pack
     from photo2strokes.distributed.packing import PackingPool
@@ -62,7 +70,7 @@ def run(options: argparse.Namespace) -> Result:
     held_out = HeldOut(options.validation, HeldOut.test if options.test is None else options.test)
     out, inputs = (
         storage.absolute(options.out),
-        filter(None, [options.qmul, options.photos, options.mask, *(options.sketches or ())]),
+        filter(None, [options.qmul, options.photos, masks, *(options.sketches or ())]),
     )
     storage.check_writable(out)
     with PackingPool(workers, inputs) as packers:

@@ -1,6 +1,6 @@
 """A model's config.json. Reading it needs no torch, so that a wrong model is refused at once."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from photo2strokes.common.errors import InputError
@@ -30,6 +30,11 @@ class ModelConfig:
     @property
     def family(self) -> Family:
         return RECIPES[self.recipe].family
+
+    @property
+    def drawing_preprocessing(self) -> Preprocessing:
+        """A new photo is read as finely as the networks see, even if the data set's photos were smaller."""
+        return replace(self.preprocessing, image_size=max(self.preprocessing.image_size, self.size.image))
 
     @property
     def draws(self) -> bool:

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from photo2strokes.common.errors import InputError
+from photo2strokes.common.errors import DownloadError, InputError
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.model.accelerate import has_bfloat16
 
@@ -37,18 +37,15 @@ class Pretrained:
                 "and copy its ~/.cache/huggingface here"
             ) from error
 
-    def load(self, architecture: Any, **options: Any) -> Any:
-        """Loads it as a class of `transformers`, in bfloat16 where the CPU has that."""
-        from transformers.utils import logging
+    def load(self, architecture: str, **config: Any) -> Any:
+        """Loads it as the named class of `transformers`, in bfloat16 where the CPU has that."""
+        folder = self.folder()
+        import transformers
 
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         dtype = torch.bfloat16 if has_bfloat16(torch.device("cpu")) else torch.float32
-        return architecture.from_pretrained(self.folder(), dtype=dtype, **options).eval()
-
-
-class DownloadError(InputError):
-    """A pretrained network is missing. It is not the fault of any one photo."""
+        return getattr(transformers, architecture).from_pretrained(folder, dtype=dtype, **config).eval()
 
 
 DINO = Pretrained("facebook/dinov2-with-registers-small", "0d9846e56b43a21fa46d7f3f5070f0506a5795a9")

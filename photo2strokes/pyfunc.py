@@ -8,6 +8,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from photo2strokes.common.errors import InputError
+from photo2strokes.data_shards.photos import AUTO_MASK, NO_MASK
 from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.sketcher import Sketcher
 
@@ -23,8 +24,11 @@ class SketcherModel:
         """
         photos = [_content(cell) or b"" for cell in model_input["image"]]
         masks = list(map(_content, model_input["mask"])) if "mask" in model_input else None
+        options = dict(params or {})
         try:
-            drawn = list(self.sketcher.draw_all(photos, masks=masks, **(params or {})))
+            if (mask := options.pop("mask", "") or None) not in (None, AUTO_MASK, NO_MASK):  # never the server's file
+                raise InputError(f"the parameter mask must be {NO_MASK!r} or {AUTO_MASK!r}; an image goes in the row")
+            drawn = list(self.sketcher.draw_all(photos, mask=mask, masks=masks, **options))
             if len(drawn) == 1 and isinstance(drawn[0], InputError):
                 raise drawn[0]
         except InputError as error:

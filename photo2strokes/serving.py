@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_REQUEST_BYTES, MAX_ROWS = 100 * 2**20, 1000
 FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
-COLUMNS, PARAMETERS = ("image", "mask"), ("seed", "detail", "tries", "temperature")
+COLUMNS, PARAMETERS = ("image", "mask"), ("seed", "detail", "tries", "temperature", "mask", "box", "point")
 _NO_IMAGE = base64.b64encode(b"?").decode()
 
 

@@ -1,10 +1,11 @@
 """The Python API: `Sketcher` loads a model and draws photos with it."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from photo2strokes.common.errors import InputError, result_or_error
@@ -12,18 +13,16 @@ from photo2strokes.common.processes import in_processes, usable_cores
 from photo2strokes.common.threads import in_threads
 from photo2strokes.data_shards.photos.images import PhotoSource
 from photo2strokes.data_shards.photos.photo import Photo, read_photo
+from photo2strokes.data_shards.photos.pick import Pick
 from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.distributed.tracking.model_source import model_folder
 from photo2strokes.model.accelerate import one_thread
 from photo2strokes.model.builtin import BUILTIN
 from photo2strokes.model.devices import choose_device
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.masks import AUTO_MASK
-from photo2strokes.model.masks.finder import MaskFinder
+from photo2strokes.model.masks import find_subject
 
 PHOTOS_PER_PROCESS = 20  # with fewer, the drawing is done before a subprocess has started
-
-_mask_finder = cache(MaskFinder)
 
 
 class Sketcher:
@@ -43,17 +42,30 @@ class Sketcher:
             raise InputError(f"{model} learnt from sketches alone; train it on photos with --init first")
         return cls(loaded.only_for_drawing(device))
 
-    def read(self, photo: PhotoSource | Photo, mask: PhotoSource | None = None) -> Photo:
-        """Reads and preprocesses a photo: a path, URL, file bytes, Pillow image or RGB array. `mask` may be "auto"."""
+    def read(
+        self,
+        photo: PhotoSource | Photo,
+        mask: PhotoSource | None = None,
+        *,
+        box: ArrayLike | None = None,
+        point: ArrayLike | None = None,
+    ) -> Photo:
+        """Reads a photo and finds its subject. A photo is a path, URL, file bytes, Pillow image or RGB array.
+
+        `mask` is an image of the subject, or "none" for the whole scene. Instead, the subject can be picked by a
+        `box` (left, top, right, bottom) or a `point` (one x, y or several), in the photo's pixels.
+        """
         if isinstance(photo, Photo):
             return photo
-        return read_photo(photo, self.model.config.preprocessing, _mask_finder()(photo) if _is_auto(mask) else mask)
+        return read_photo(photo, self.model.config.drawing_preprocessing, mask, Pick.of(box, point), find_subject)
 
     def draw(
         self,
         photo: PhotoSource | Photo,
         *,
         mask: PhotoSource | None = None,
+        box: ArrayLike | None = None,
+        point: ArrayLike | None = None,
         seed: int = 0,
         detail: float | None = None,
         tries: int | None = None,
@@ -61,7 +73,7 @@ class Sketcher:
     ) -> Sketch:
         """Draws a photo as strokes in its own pixel coordinates. An option left as None takes the model's default."""
         style = self.model.nets.DEFAULT_STYLE.but(detail=detail, tries=tries, temperature=temperature)
-        photo = self.read(photo, mask)
+        photo = self.read(photo, mask, box=box, point=point)
         with one_thread():
             return photo.overlay(self.model.draw([photo.pixels], [seed], style)[0])
 
@@ -71,6 +83,8 @@ class Sketcher:
         *,
         mask: PhotoSource | None = None,
         masks: Sequence[PhotoSource | None] | None = None,
+        box: ArrayLike | None = None,
+        point: ArrayLike | None = None,
         **how: Any,
     ) -> Iterator[Sketch | InputError]:
         """Draws the photos on all cores and yields the sketches in order. An unreadable photo yields its InputError.
@@ -80,11 +94,11 @@ class Sketcher:
         if isinstance(masks, str) or (masks and len(masks) != len(photos)):
             raise InputError(f"masks must list one for each of the {len(photos)} photos; mask names one for all")
         masks = [mask if own is None else own for own in masks or [None] * len(photos)]
-        if any(map(_is_auto, masks)):
-            _mask_finder()  # load it now, so that a failed download is not reported as a bad photo
+        Pick.of(box, point)  # a wrong pick is no photo's fault
+        read_one = partial(self.read, box=box, point=point)
         cores = usable_cores()
         processes = min(cores, len(photos) // PHOTOS_PER_PROCESS) if self.model.nets.device.type == "cpu" else 1
-        read = in_threads(lambda pair: result_or_error(self.read, *pair), zip(photos, masks, strict=True), cores)
+        read = in_threads(lambda pair: result_or_error(read_one, *pair), zip(photos, masks, strict=True), cores)
         # Never batched: rounding would then depend on the other photos, and could change the drawing.
         return in_processes(partial(self._draw_if_read, how), read, processes)
 
@@ -94,7 +108,3 @@ class Sketcher:
 
     def _draw_if_read(self, options: dict[str, Any], photo: Photo | InputError) -> Sketch | InputError:
         return photo if isinstance(photo, InputError) else self.draw(photo, **options)
-
-
-def _is_auto(mask: PhotoSource | None) -> bool:
-    return isinstance(mask, str) and mask == AUTO_MASK

@@ -23,7 +23,6 @@ from photo2strokes.data_shards.manifest import FORMAT, KINDS, SPLITS, Kind, Mani
 from photo2strokes.data_shards.packing import samples
 from photo2strokes.data_shards.packing.samples import SimplificationStats, SketchSample
 from photo2strokes.data_shards.packing.sources import Source
-from photo2strokes.data_shards.photos.photo_files import PhotoFile
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.shards import Record
 
@@ -96,7 +95,7 @@ def pack(
         spool = _Spool(database, preprocessing, held_out, spread, out if replaces else None)
         for folder in source.inputs.unreadable:
             spool.report.skipped.append(spool.failure(folder))
-        spool.add_photos(source.photos)
+        spool.add_photos(source)
         spool.add_sketches(source)
         manifest = Manifest(out, preprocessing, tuple(spool.write_shards(out, shard_records)))
     manifest.write()
@@ -129,8 +128,9 @@ class _Spool:
             raise InputError(f"{error}. It is not known how much is missing, so {self.replaced_set} is not replaced")
         return str(error)
 
-    def add_photos(self, files: Sequence[PhotoFile]) -> None:
-        records, failures = self._map_chunks(samples.photo_samples, files, PHOTOS_PER_CHUNK), []
+    def add_photos(self, source: Source) -> None:
+        files, read = source.photos, partial(samples.photo_samples, pick=source.pick, find_subject=source.find_subject)
+        records, failures = self._map_chunks(read, files, PHOTOS_PER_CHUNK), []
         for file, record in zip(tqdm(files, "photos", leave=False, disable=None), records, strict=True):
             if isinstance(record, InputError):
                 failures.append(self.failure(record))

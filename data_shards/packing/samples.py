@@ -9,8 +9,9 @@ from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.formats.readers.entries import SketchEntry
 from photo2strokes.data_shards.formats.readers.sketch_files import read_entry
 from photo2strokes.data_shards.photos.edges import vectorise_edges
-from photo2strokes.data_shards.photos.photo import read_photo
+from photo2strokes.data_shards.photos.photo import FindSubject, read_photo
 from photo2strokes.data_shards.photos.photo_files import PhotoFile
+from photo2strokes.data_shards.photos.pick import Pick
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.shards import Record
 
@@ -37,16 +38,20 @@ class SketchSample:
     simplifying: SimplificationStats
 
 
-def photo_samples(preprocessing: Preprocessing, files: Sequence[PhotoFile]) -> list[Record | InputError]:
-    return [result_or_error(_photo_sample, preprocessing, file) for file in files]
+def photo_samples(
+    preprocessing: Preprocessing, files: Sequence[PhotoFile], pick: Pick, find_subject: FindSubject | None
+) -> list[Record | InputError]:
+    return [result_or_error(_photo_sample, preprocessing, file, pick, find_subject) for file in files]
 
 
 def sketch_samples(preprocessing: Preprocessing, entries: Sequence[SketchEntry]) -> list[SketchSample | InputError]:
     return [_sketch_sample(preprocessing, entry) for entry in entries]
 
 
-def _photo_sample(preprocessing: Preprocessing, file: PhotoFile) -> Record:
-    pixels = read_photo(file.url, preprocessing, file.mask).pixels
+def _photo_sample(
+    preprocessing: Preprocessing, file: PhotoFile, pick: Pick, find_subject: FindSubject | None
+) -> Record:
+    pixels = read_photo(file.url, preprocessing, file.mask, pick, find_subject).pixels
     edges = vectorise_edges(pixels, preprocessing)
     if not edges.strokes:
         raise InputError(f"{file.url}: no edges were found in it")

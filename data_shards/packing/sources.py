@@ -13,7 +13,9 @@ from photo2strokes.data_shards.formats.readers import qmul
 from photo2strokes.data_shards.formats.readers.entries import NamedSketch, SketchEntry
 from photo2strokes.data_shards.formats.readers.sketch_files import entries_of, find_sketches
 from photo2strokes.data_shards.photos.images import PHOTO_SUFFIXES
+from photo2strokes.data_shards.photos.photo import FindSubject
 from photo2strokes.data_shards.photos.photo_files import PhotoFile, find_photos
+from photo2strokes.data_shards.photos.pick import NO_PICK, Pick
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class Source:
     pairs_url: str = ""
     sketch_files: int = 1
     inputs: InputFiles = field(default_factory=InputFiles)
+    pick: Pick = NO_PICK
+    find_subject: FindSubject | None = None
+    """Without it, a cluttered photo is packed as a whole scene."""
 
 
 def from_files(

@@ -8,6 +8,7 @@ from photo2strokes.data_shards.raster import Pixels
 BACKGROUND_TOLERANCE = 15  # of 255, in any channel
 WHITE = np.full(3, 255.0)
 PLAIN_SHARE, WHITE_SHARE = 0.75, 0.4  # fractions of the border that must fit one gradient, or else be white
+WHITE_BOTTOM = 0.05  # likewise, of the bottom row
 GRAIN = 3  # noise level, of 255; a background that varies less is left as it is
 
 WithBackground = tuple[Pixels, np.ndarray]
@@ -31,9 +32,14 @@ def background_colour(pixels: Pixels) -> np.ndarray:
     return np.asarray(np.median(border(pixels), axis=0))
 
 
-def is_white(pixels: Pixels, share: float = WHITE_SHARE) -> bool:
-    """Returns whether at least `share` of the border pixels are white."""
-    return bool((border(pixels).min(1) >= 255 - GRAIN).mean() >= share)
+def is_white(pixels: Pixels) -> bool:
+    """Returns whether the background is white. Objects may touch the border; the ground under a sky fills the bottom."""
+    share, bottom = ((part.min(1) >= 255 - GRAIN).mean() for part in (border(pixels), pixels[-1]))
+    return bool(share >= PLAIN_SHARE or (share >= WHITE_SHARE and bottom > WHITE_BOTTOM))
+
+
+def is_blank(pixels: Pixels) -> bool:
+    return bool(np.ptp(pixels.reshape(-1, 3), axis=0).max() <= BACKGROUND_TOLERANCE)
 
 
 def cut_out(pixels: Pixels, mask: Pixels) -> WithBackground:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from photo2strokes.common import storage
 from photo2strokes.common.input_files import InputFiles
+from photo2strokes.data_shards.photos import AUTO_MASK, NO_MASK
 from photo2strokes.data_shards.photos.images import PHOTO_SUFFIXES
 
 
@@ -21,8 +22,8 @@ class PhotoFile:
 def find_photos(inputs: InputFiles, urls: Iterable[str], masks: str | None = None) -> list[PhotoFile]:
     """Lists photos with their masks. `masks` is one file for all, or a folder with a.jpg.png or a.* for a.jpg."""
     found = [item for url in urls for item in inputs.find(url, PHOTO_SUFFIXES).items()]
-    if masks is None:
-        return [PhotoFile(*item) for item in found]
+    if masks is None or masks in (AUTO_MASK, NO_MASK):
+        return [PhotoFile(*item, mask=masks) for item in found]
     named, is_folder = inputs.find(masks, PHOTO_SUFFIXES, with_outputs=True), storage.is_folder(masks)
     by_stem, are_masks = {_stem(name): url for name, url in named.items()}, set(map(storage.absolute, named.values()))
 

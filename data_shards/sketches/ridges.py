@@ -14,7 +14,7 @@ FULL_LENGTH = 60  # pixels; a shorter open curve is worth less
 MIN_LENGTH = 6
 MIN_BEND = 0.02  # of a crest's height, per square pixel
 MAX_BRANCHES = 600
-_STAIR = np.array([[0, 1, 0], [-1, 1, 1], [-1, -1, 0]])  # a corner pixel that a line does not need; it looks like a fork
+_STAIR = np.array([[0, 1, 0], [-1, 1, 1], [-1, -1, 0]])  # a needless corner pixel, which looks like a fork
 
 
 class Curve(NamedTuple):

@@ -24,7 +24,7 @@ MIN_FIDELITY_RATIO = 0.9  # a new champion needs at least this fraction of the o
 # The packages that drawing needs. photo2strokes itself is bundled with the model, and never installed from an index.
 REQUIREMENTS = (
     *("fsspec", "loky", "mlflow", "numpy", "opencv-python-headless", "pillow", "pillow-heif"),
-    *("platformdirs", "psutil", "safetensors", "torch"),
+    *("platformdirs", "psutil", "safetensors", "scikit-image", "torch", "transformers"),
 )
 
 
@@ -117,6 +117,8 @@ def _log_pyfunc(run: TrackedRun, model: Model, package: Path) -> "mlflow.models.
                 types.ParamSpec("detail", "double", style.detail),
                 types.ParamSpec("tries", "long", style.tries),
                 types.ParamSpec("temperature", "double", style.temperature),
+                types.ParamSpec("mask", "string", ""),
+                *(types.ParamSpec(name, "double", [], (-1,)) for name in ("box", "point")),
             ]
         ),
     )

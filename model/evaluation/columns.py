@@ -20,9 +20,13 @@ class Column:
 
 COLUMNS = (
     Column("retrieval_at_1", "Retrieval @1 %", ".1f", 100),
+    Column("retrieval_at_5", "Retrieval @5 %", ".1f", 100),
     Column("retrieval_at_10", "Retrieval @10 %", ".1f", 100),
     Column("recognition_at_1", "Recognition @1 %", ".1f", 100),
     Column("recognition_at_10", "Recognition @10 %", ".1f", 100),
+    Column("contour_f", "F-measure", ".3f"),
+    Column("iou", "Subject's IoU", ".3f"),
+    Column("iou_under_half", "Under 0.5 %", ".1f", 100),
     Column("kid", "KID", "z.2f"),
     Column("edge_distance", "To edges %", ".1f", 100),
     Column("retraced", "Drawn twice %", ".1f", 100),

@@ -36,14 +36,15 @@ label { display: inline-block; margin-bottom: .6rem; border: 1px solid #888; bor
   cursor: pointer }
 @media (prefers-reduced-motion) { .pictures path { animation: none !important } }
 """
+_HEAD = f"""<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>photo2strokes evaluation</title><style>{STYLE}</style>
+<h1>Evaluation</h1>"""
 
 
 def html(evaluation: Evaluation, models: Mapping[str, Model]) -> str:
     results = evaluation.results
-    return f"""<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>photo2strokes evaluation</title><style>{STYLE}</style>
-<h1>Evaluation</h1>
+    return f"""{_HEAD}
 <p>{results["photos"]} photos of the {escape(results["split"])} split of {escape(results["data"])}.
 No single score can be trusted: retrieval alone rewards tracing, and recognition alone a generic drawing.
 Lower is better for KID and for the distance to the edges. Small figures are 95% intervals.</p>
@@ -58,8 +59,21 @@ Lower is better for KID and for the distance to the edges. Small figures are 95%
 """
 
 
+def benchmark_html(results: dict[str, Any], shown: Mapping[str, Sequence[Pixels]]) -> str:
+    """Returns the report of a benchmark on everyday photos. `shown` has a column of pictures for each name."""
+    rows = (map(_image, map(raster.squared, row)) for row in zip(*shown.values(), strict=True))
+    return f"""{_HEAD}
+<p>{results["photos"]} photos of the {escape(results["split"])} split of {escape(results["data"])}.
+Small figures are 95% intervals.</p>
+{_scores(results["rows"])}
+{_table(map(escape, shown), rows, "pictures")}
+</html>
+"""
+
+
 def notes(results: dict[str, Any]) -> list[str]:
-    lines = [f"{judge.capitalize()} is left out: {reason}." for judge, reason in results["left_out"].items()]
+    names = {"retrieval": "Retrieval", "recognition": "Recognition", "likeness": "The KID"}
+    lines = [f"{names[judge]} is left out: {reason}." for judge, reason in results["left_out"].items()]
     if "retrieval" in results["judges"]:
         chance = [min(1, top / results["photos"]) for top in (1, 10)]
         lines.append(f"Retrieval by chance: {chance[0]:.1%} @1 and {chance[1]:.1%} @10.")

@@ -101,7 +101,7 @@ class Judges:
         alike = [canvas.alike(sketch) for sketch in entry.sketches]
         groups = np.arange(len(alike)) if entry.owners is None else entry.owners
         by_seed = np.eye(entry.seeds).repeat(len(photos), 1).reshape(entry.seeds, len(groups))
-        weights = np.vstack([_bootstrap_weights(groups), by_seed])
+        weights = np.vstack([bootstrap_weights(groups), by_seed])
         each: dict[str, Any] = {"retraced": [geometry.retraced_share(sketch) for sketch in alike]}
         if entry.owners is not None:
             shown = [photos[owner] for owner in entry.owners]
@@ -185,7 +185,7 @@ def _hits(judge: str, ranks: np.ndarray) -> dict[str, np.ndarray]:
     return {f"{judge}_at_{top}": ranks <= top for top in (1, 10)}
 
 
-def _bootstrap_weights(groups: np.ndarray) -> np.ndarray:
+def bootstrap_weights(groups: np.ndarray) -> np.ndarray:
     """Returns sketch weights: a row of ones, then a row per bootstrap resample of the groups."""
     names, index = np.unique(groups, return_inverse=True)
     draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)

@@ -24,9 +24,7 @@ class Patches(NamedTuple):
 
 class PatchEncoder:
     def __init__(self) -> None:
-        from transformers import Dinov2WithRegistersModel
-
-        self.network = DINO.load(Dinov2WithRegistersModel, attn_implementation="eager")
+        self.network = DINO.load("Dinov2WithRegistersModel", attn_implementation="eager")
 
     @torch.inference_mode()
     def __call__(self, pixels: Pixels) -> Patches:

@@ -1,5 +1,7 @@
 """SAM 2.1 (Ravi et al., 2024), which turns points and boxes into segments with sharp outlines."""
 
+import json
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -20,12 +22,10 @@ class Segments(NamedTuple):
 
 class Segmenter:
     def __init__(self) -> None:
-        from transformers import Sam2Config, Sam2Model
-
-        config = Sam2Config.from_pretrained(SAM.folder())
-        config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
-        config.prompt_encoder_config.image_size = SIDE
-        self.network = SAM.load(Sam2Model, config=config)
+        config = json.loads(Path(SAM.folder(), "config.json").read_text())
+        vision = config["vision_config"] | {"backbone_feature_sizes": [[SIDE // stride] * 2 for stride in (4, 8, 16)]}
+        prompts = config["prompt_encoder_config"] | {"image_size": SIDE}
+        self.network = SAM.load("Sam2Model", vision_config=vision, prompt_encoder_config=prompts)
 
     @torch.inference_mode()
     def embed(self, pixels: Pixels) -> list[Tensor]:

@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from photo2strokes.data_shards.photos.pick import Pick
 from photo2strokes.data_shards.sketches.sketch import Floats
 from photo2strokes.model.masks import head, segmenter
 from photo2strokes.model.masks.patches import Patches
@@ -41,7 +42,7 @@ class SubjectFinder:
         _, labels, statistics, _ = cv2.connectedComponentsWithStats((rough > 0).view(np.uint8))
         areas = statistics[1:, cv2.CC_STAT_AREA]
         parts = [labels == n + 1 for n in np.argsort(-areas)[:MAX_PARTS] if areas[n] >= MIN_PART * areas.max()]
-        points, boxes = (torch.tensor(np.array([of(part) for part in parts])) for of in (_deepest_points, _box))
+        points, boxes = (torch.tensor(np.array([of(part) for part in parts])) for of in (_deepest_points, box_of))
         found, chosen = self.sam.segments(embedding, points, boxes), []
         for part, readings, quality in zip(parts, found.logits.numpy(), found.quality.numpy(), strict=True):
             agreement = _iou(readings > 0, part)
@@ -50,16 +51,14 @@ class SubjectFinder:
             chosen.append(readings[best] if agreement[best] >= MIN_AGREEMENT else own)
         return np.asarray(np.max(chosen, 0).clip(-SAM_LIMIT, SAM_LIMIT) + HEAD_WEIGHT * rough, np.float32)
 
-    def picked(
-        self, embedding: list[Tensor], rough: Floats, points: Sequence[Sequence[float]], box: Sequence[float] | None
-    ) -> Floats:
+    def picked(self, embedding: list[Tensor], rough: Floats, pick: Pick) -> Floats:
         """Returns the thing at the points or in the box. Of SAM's readings it prefers a whole to its part."""
-        prompts = torch.tensor([points]) if points else None, torch.tensor([box]) if box else None
+        prompts = torch.tensor([pick.points]) if pick.points else None, torch.tensor([pick.box]) if pick.box else None
         found = self.sam.segments(embedding, *prompts)
         readings, quality = found.logits[0].numpy(), found.quality[0].numpy()
         area = (readings > 0).mean((1, 2))
-        if box:
-            fit = np.array([_iou(_filled(_box(reading > 0)), _filled(box)) for reading in readings])
+        if pick.box:
+            fit = np.array([_iou(_filled(box_of(reading > 0)), _filled(pick.box)) for reading in readings])
         else:
             fit = _iou(readings > 0, rough > 0) + 0.5 * np.sqrt(area / (area.max() or 1))
         return np.asarray(readings[(fit + quality).argmax()], np.float32)
@@ -69,7 +68,8 @@ def _iou(masks: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.asarray((masks & other).sum((-2, -1)) / np.maximum((masks | other).sum((-2, -1)), 1))
 
 
-def _box(mask: np.ndarray) -> np.ndarray:
+def box_of(mask: np.ndarray) -> np.ndarray:
+    """Returns the left, top, right and bottom of a mask of SIDE × SIDE."""
     x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
     return np.array([x, y, x + width, y + height]) / SIDE
 

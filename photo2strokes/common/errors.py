@@ -23,6 +23,10 @@ class ExistingFileError(InputError):
     """An output path already holds a file that may not be replaced."""
 
 
+class DownloadError(InputError):
+    """A pretrained network could not be fetched. No one input is at fault, so none is skipped for it."""
+
+
 class TrainingError(Exception):
     """A training run started but could not continue."""
 
@@ -43,6 +47,8 @@ def result_or_error(function: Callable[..., T], *arguments: object) -> T | Input
     """Returns the call's result, or the InputError that it raises, so that one bad input does not end a batch."""
     try:
         return function(*arguments)
+    except DownloadError:
+        raise
     except InputError as error:
         return error
 

@@ -96,7 +96,9 @@ def _prompts(pixels: Pixels, patches: Patches) -> Tensor:
 
 
 def _enlarged(logits: np.ndarray) -> np.ndarray:
-    return np.asarray(cv2.resize(cv2.GaussianBlur(logits, (0, 0), 0.7), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC) > 0)
+    return np.asarray(
+        cv2.resize(cv2.GaussianBlur(logits, (0, 0), 0.7), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC) > 0
+    )
 
 
 def _uncovered(contour: np.ndarray, covered: np.ndarray) -> list[np.ndarray]:

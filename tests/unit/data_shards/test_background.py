@@ -12,6 +12,7 @@ from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.data_shards.photos import background
 from photo2strokes.data_shards.photos.photo import read_photo
 from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.model.masks import find_subject
 from tests.support.helpers import command, unmarked
 
 PREPROCESSING = Preprocessing(image_size=128)
@@ -78,8 +79,8 @@ def test_alpha_or_a_mask_says_where_the_object_is_even_if_it_is_white(colour):
 
 def test_a_distinct_object_is_cut_out_of_clutter_alike_each_time():
     pixels = cv2.circle(clutter().astype(np.uint8), (320, 210), 110, (220, 90, 120), -1)
-    photo, again = read_photo(pixels, PREPROCESSING), read_photo(pixels, PREPROCESSING)
-    np.testing.assert_allclose([*photo.corner, photo.side], [192, 82, 256], atol=15)  # it works in cells of 4 px
+    photo, again = (read_photo(pixels, PREPROCESSING, find_subject=find_subject) for _ in range(2))
+    np.testing.assert_allclose([*photo.corner, photo.side], [192, 82, 256], atol=6)
     assert (background.foreground(photo.pixels) > 0).mean() == pytest.approx(np.pi * 0.43**2, rel=0.08)
     assert np.array_equal(photo.pixels, again.pixels)
 

@@ -12,7 +12,9 @@ from PIL import Image
 from photo2strokes import InputError, Sketcher
 from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.photos import background
-from photo2strokes.model.masks.finder import MaskFinder
+from photo2strokes.data_shards.photos.photo import subject_mask
+from photo2strokes.data_shards.photos.pick import Pick
+from photo2strokes.model.masks import find_subject
 from tests.support.helpers import ROOT, assert_refused, command, unmarked
 from tests.support.runs import photo2strokes
 
@@ -21,9 +23,8 @@ GARAGE = PHOTOS / "motorcycle_left.png"
 CHAIR = np.asarray(Image.open(ROOT / "docs" / "pictures" / "chair.png"))
 
 
-@pytest.fixture(scope="module")
-def find_mask():
-    return MaskFinder()
+def find_mask(photo, **pick):
+    return subject_mask(photo, Pick.of(**pick), find_subject)
 
 
 def overlap(one, other):
@@ -31,9 +32,8 @@ def overlap(one, other):
 
 
 @pytest.mark.parametrize("white_sky", [0, 250])
-def test_a_motorcycle_is_told_from_its_garage(white_sky, find_mask):
+def test_a_motorcycle_is_told_from_its_garage(white_sky):
     photo = np.pad(np.asarray(Image.open(GARAGE)), [(white_sky, 0), (0, 0), (0, 0)], constant_values=255)
-    assert background.is_white(photo) == bool(white_sky)
     mask = find_mask(photo)[white_sky:]
     tank, seat, engine, front_tyre, rear_hub = (400, 200), (230, 170), (380, 310), (610, 430), (195, 320)
     shelves, bench, floor = (560, 60), (100, 140), (200, 460)
@@ -43,7 +43,7 @@ def test_a_motorcycle_is_told_from_its_garage(white_sky, find_mask):
 
 
 @pytest.mark.parametrize("side", [400, 160])
-def test_a_chair_on_gravel_is_found_off_centre_whether_large_or_small(side, find_mask):
+def test_a_chair_on_gravel_is_found_off_centre_whether_large_or_small(side):
     photo, true = np.array(Image.open(PHOTOS / "gravel.png").convert("RGB")), np.zeros((512, 512), np.uint8)
     place, chair = np.s_[30 : 30 + side, 100 : 100 + side], cv2.resize(CHAIR, (side, side))
     true[place] = background.foreground(chair, tolerance=60)
@@ -51,20 +51,20 @@ def test_a_chair_on_gravel_is_found_off_centre_whether_large_or_small(side, find
     assert overlap(find_mask(photo), true) > 0.8
 
 
-def test_a_white_or_transparent_background_needs_no_search(find_mask):
+def test_a_white_or_transparent_background_needs_no_search():
     true = background.foreground(CHAIR)
     assert overlap(find_mask(CHAIR), true) > 0.99
     assert np.array_equal(find_mask(np.dstack([np.asarray(Image.open(GARAGE))[:256, :256], true])), true)
 
 
 @pytest.mark.parametrize("size", [(12, 12), (1000, 2), (40, 900)])
-def test_any_shape_gets_a_mask(size, find_mask):
+def test_any_shape_gets_a_mask(size):
     mask = find_mask(Image.open(GARAGE).resize(size))
     assert mask.shape == size[::-1] and mask.any()
 
 
 @pytest.mark.parametrize("grey", [90, 255])
-def test_a_blank_has_no_object(grey, find_mask):
+def test_a_blank_has_no_object(grey):
     with pytest.raises(InputError, match="no object was found"):
         find_mask(np.full((64, 64, 3), grey, np.uint8))
 
@@ -85,7 +85,7 @@ def test_written_masks_give_the_drawings_that_auto_gives_even_where_two_photos_s
         drawings.append([unmarked(tmp_path / "out" / "deep" / name) for name in ("a.svg", "a-2.svg")])
     sketcher = Sketcher.load()
     assert drawings[0] == drawings[1]
-    assert drawings[0][1] == sketcher.draw(GARAGE, mask="auto").svg() != sketcher.draw(GARAGE).svg()
+    assert drawings[0][1] == sketcher.draw(GARAGE).svg() != sketcher.draw(GARAGE, mask="none").svg()
     assert [sketch.svg() for sketch in sketcher.draw_all([GARAGE], mask="auto")] == drawings[0][1:]
     with pytest.raises(InputError, match="one for each"):
         sketcher.draw_all([GARAGE] * 4, masks="auto")
@@ -116,24 +116,48 @@ def test_the_mask_of_another_photo_with_that_name_is_neither_used_nor_lost(tmp_p
     assert overlap(np.asarray(Image.open(mask)), background.foreground(CHAIR[::-1].copy())) > 0.99
 
 
-def test_black_bars_are_no_part_of_a_mask(find_mask):
+def test_black_bars_are_no_part_of_a_mask():
     mask = find_mask(np.pad(CHAIR, [(40, 40), (0, 0), (0, 0)]))
     assert overlap(mask, np.pad(background.foreground(CHAIR), [(40, 40), (0, 0)])) > 0.99
 
 
 def test_mistakes_are_refused_and_no_photo_is_overwritten(tmp_path):
     photo = Path(shutil.copy(GARAGE, tmp_path))
-    other_weights = ROOT / "model" / "builtin" / "model.safetensors"
     assert_refused(command("mask", photo, "--out", photo), "would be overwritten")
     assert_refused(command("mask", photo, "--out", tmp_path / "a.jpg"), "a .png file")
-    assert_refused(command("mask", photo, "--out", tmp_path / "a.png", "--backbone", other_weights), "not the weights")
+    assert_refused(command("mask", photo, "--out", tmp_path / "a.png", "--box", "9,9,2,20"), "left, top, right, bottom")
+    assert_refused(command("mask", photo, "--out", tmp_path / "a.png", "--point", "9"), "a point must be x, y")
+    assert_refused(command("mask", photo, "--out", tmp_path / "a.png", "--point", "9,501"), f"{photo}: the box or a")
+    assert_refused(command("draw", photo, "--out", tmp_path / "a.svg", "--point", "9,9", "--mask", "none"), "not both")
     assert list(tmp_path.iterdir()) == [photo] and photo.read_bytes() == GARAGE.read_bytes()
 
 
 @pytest.mark.slow
-def test_without_the_hub_only_auto_fails_and_says_what_to_do(tmp_path):
+def test_without_the_hub_clutter_fails_and_says_what_to_fetch_while_the_rest_is_drawn(tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
-    with photo2strokes(f"draw {GARAGE} --out a.svg --mask auto", tmp_path, offline) as run:
-        assert "could not be downloaded; run `photo2strokes mask`" in run.finish(2).err
     with photo2strokes(f"draw {GARAGE} --out a.svg", tmp_path, offline) as run:
-        assert run.finish().facts["drawn"] == 1
+        assert "Run `hf download facebook/dinov2-with-registers-small" in run.finish(2).err
+    assert not (tmp_path / "a.svg").exists()
+    for arguments in (f"{GARAGE} --mask none", ROOT / "docs" / "pictures" / "chair.png"):
+        with photo2strokes(f"draw {arguments} --out a.svg", tmp_path, offline) as run:
+            assert run.finish().facts["drawn"] == 1
+
+
+@pytest.mark.parametrize("pick", [{"box": (520, 560, 1400, 1500)}, {"point": (960, 900)}])
+def test_a_box_or_a_point_picks_one_of_two_things_in_the_photos_own_pixels(pick):
+    photo = np.asarray(Image.open(PHOTOS / "gravel.png").convert("RGB").resize((2600, 1600))).copy()  # read at a third
+    wanted = cv2.ellipse(np.zeros(photo.shape[:2], np.uint8), (960, 1030), (410, 440), 0, 0, 360, 255, -1)
+    photo[wanted > 0] = 30, 60, 200
+    cv2.circle(photo, (1900, 700), 520, (220, 40, 40), -1)
+    assert overlap(cv2.resize(find_mask(photo, **pick), (2600, 1600)), wanted) > 0.93
+
+
+def test_a_whole_scene_is_drawn_to_its_corners_but_without_a_frame():
+    points = Sketcher.load().draw(GARAGE, mask="none").rows()[:, :2]
+    assert (np.ptp(points, axis=0) > (650, 430)).all()
+    on_frame = (points < 8) | (points > np.subtract((741, 500), 8))
+    assert on_frame.any(1).mean() < 0.1
+
+
+def test_a_photo_with_no_subject_is_kept_whole():
+    assert find_mask(Image.open(PHOTOS / "grass.png")).all()

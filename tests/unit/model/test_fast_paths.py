@@ -109,7 +109,7 @@ def test_a_step_with_static_shapes_neither_waits_for_the_device_nor_copies_to_it
     stepper.noise.device = meta
     stepper.sides = {"generators": list(stepper.nets.G_S.parameters())}
     batch = {
-        name: rows[..., :6, :] if rows.is_floating_point() else rows
+        name: rows[..., :6, :] if rows.shape[-1] == 5 else rows  # stroke-5, cut short
         for name, rows in batch_of(data, 2, 0, meta, recipe).items()
     }
     with mode(static_shapes=True), NothingFromTheHost():

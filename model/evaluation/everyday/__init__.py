@@ -1,0 +1,1 @@
+"""Benchmarks on everyday photos, whose sketches by people are pictures and not strokes."""
