@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 S3_SERVER := .venv/seaweedfs/bin/weed
 CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool; done; true))
 
-.PHONY: demo test test-cluster test-installs lint bench table builtin constraints
+.PHONY: demo test test-cluster test-installs lint bench table builtin builtin-spatial constraints
 
 demo: $(INSTALLED)
 	$(BIN)/photo2strokes demo
@@ -33,7 +33,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	rm -rf build/lint
 	$(BIN)/python -c "import pathlib, photo2strokes.distributed.runtime.source_code as s; s.copy_to(pathlib.Path('build/lint'))"
-	cp -r benchmarks tools/*.py build/lint && rm build/lint/benchmarks/plain_step.py
+	cp -r benchmarks tools build/lint && rm build/lint/benchmarks/plain_step.py
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
 	cd build/lint && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
@@ -51,9 +51,14 @@ PHOTOS ?= ../shared/data/shoes/photos
 bench: $(INSTALLED) $(S3_SERVER)
 	$(BIN)/python -m benchmarks.bench --qmul "$(QMUL)" --photos "$(PHOTOS)" $(PARTS)
 
-# The model that ships; see model/builtin/README.md.
+# The models that ship; see model/builtin/README.md.
+OPEN ?= ../shared/data/everyday/open
 builtin: $(INSTALLED)
-	$(BIN)/python tools/build_builtin.py --quickdraw "$(QUICKDRAW)" --out build/builtin
+	$(BIN)/python -m tools.builtin.build --quickdraw "$(QUICKDRAW)" --photos "$(OPEN)/objects" "$(OPEN)/people" \
+		--out build/builtin
+
+builtin-spatial: $(INSTALLED)
+	$(BIN)/python -m tools.builtin.build_spatial --quickdraw "$(QUICKDRAW)" --out build/builtin-spatial
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -14,7 +14,7 @@ import skimage.data
 from PIL import Image
 
 from benchmarks.measure import Inputs, Rows, median_seconds, photo2strokes
-from photo2strokes.data_shards.photos import AUTO_MASK
+from photo2strokes.data_shards.photos import NO_MASK
 from photo2strokes.model.builtin import BUILTIN
 from photo2strokes.sketcher import Sketcher
 from tests.support.servers import ModelServer
@@ -29,10 +29,10 @@ def draw(inputs: Inputs) -> Rows:
         seconds = median_seconds(partial(photo2strokes, "draw", photos[0], "--out", out), 3)
         yield f"the whole command, {name}", f"{seconds:.2f} s"
     garage = Path(skimage.data.data_dir, "motorcycle_left.png")
-    for mask in (None, AUTO_MASK):
-        yield f"Python, among clutter, mask={mask}", _latency(partial(sketcher.draw, mask=mask), [garage] * 5)
-    seconds = median_seconds(partial(photo2strokes, "draw", garage, "--mask", AUTO_MASK, "--out", out), 3)
-    yield f"the whole command, among clutter, --mask {AUTO_MASK}", f"{seconds:.2f} s"
+    yield "Python, among clutter", _latency(sketcher.draw, [garage] * 5)
+    yield "Python, a whole scene", _latency(partial(sketcher.draw, mask=NO_MASK), [garage] * 5)
+    seconds = median_seconds(partial(photo2strokes, "draw", garage, "--out", out), 3)
+    yield "the whole command, among clutter", f"{seconds:.2f} s"
     ran = photo2strokes("mask", _copies(garage, 40, inputs.scratch / "garages"), "--out", inputs.scratch / "masks")
     yield "mask, the whole command, 40 photos among clutter", f"{ran.facts['masked'] / ran.seconds:.1f} photos/s"
     for name, folder in (("QMUL's", inputs.qmul / "photo"), ("other", inputs.photos)):

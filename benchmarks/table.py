@@ -23,7 +23,7 @@ from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed.preflight import MAY_CHANGE_ON_RESUME
 from photo2strokes.distributed.tracking import mlflow_store
 from photo2strokes.distributed.tracking.tracked_run import DATA_HASH
-from photo2strokes.model.builtin import BUILTIN
+from photo2strokes.model.builtin import BUILTIN_SPATIAL
 from photo2strokes.model.evaluation.columns import COLUMNS, measured
 from photo2strokes.model.evaluation.table import PEOPLE, TRACE
 from photo2strokes.model.recipes import RECIPES
@@ -43,7 +43,7 @@ PUBLISHED = {
 SPATIAL = ("spatial", "spatial-no-gan", "spatial-no-cycle", "spatial-no-painted")
 RIGHT_CLASSES = {"ChairV2": ["chair", "couch", "bench"], "ShoeV2": ["shoe"]}
 # These two have the default weights. The ablations and their `spatial` give the GANs and Cycle+ a larger share.
-FINE_TUNED, FROM_SCRATCH = f"spatial, from {BUILTIN}", "spatial, from nothing"
+FINE_TUNED, FROM_SCRATCH = f"spatial, from {BUILTIN_SPATIAL}", "spatial, from nothing"
 SPREAD = ("retrieval_at_1", "retrieval_at_10", "recognition_at_1", "kid", "retraced", "abandoned")
 Row = dict[str, Any]
 
@@ -106,7 +106,7 @@ def spreads(rows: dict[str, Row]) -> str:
     columns = [column for column in COLUMNS if column.key in SPREAD]
     body = [
         [name, *(" / ".join(c.value({c.key: value}) for value in rows[name]["by_seed"][c.key]) for c in columns)]
-        for name in (FINE_TUNED, FROM_SCRATCH, BUILTIN)
+        for name in (FINE_TUNED, FROM_SCRATCH, BUILTIN_SPATIAL)
     ]
     return markdown(["By drawing seed", *(column.heading for column in columns)], body)
 
@@ -161,7 +161,7 @@ def main() -> None:
     }
     tuning = replace(
         runs["spatial"],
-        init=BUILTIN,
+        init=BUILTIN_SPATIAL,
         steps=options.fine_tuning_steps,
         validations=10,
         name=f"{options.name}-fine-tuned",
@@ -170,7 +170,9 @@ def main() -> None:
         recipe: replace(settings, alpha=0.1, lambda_=30, gamma=10) if recipe in SPATIAL else settings
         for recipe, settings in runs.items()
     }
-    models = {BUILTIN: BUILTIN} | dict(zip(runs, train_all(list(runs.values()), Manifest.read(data)), strict=True))
+    models = {BUILTIN_SPATIAL: BUILTIN_SPATIAL} | dict(
+        zip(runs, train_all(list(runs.values()), Manifest.read(data)), strict=True)
+    )
     results = photo2strokes(
         "evaluate", *judging, "--split", "test", "--out", folder / options.size, "--model", *models.values()
     )

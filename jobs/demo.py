@@ -9,7 +9,7 @@ from pathlib import Path
 
 from photo2strokes.jobs.common import demo_data
 from photo2strokes.jobs.common.result import Result
-from photo2strokes.model.builtin import BUILTIN
+from photo2strokes.model.builtin import BUILTIN_SPATIAL
 from photo2strokes.model.training.settings import Settings
 
 NAME = "photo2strokes-demo"
@@ -25,7 +25,7 @@ def run(options: argparse.Namespace) -> Result:
         "minutes": options.minutes,
         "workers": 2,
         "device": "cpu",
-        "init": BUILTIN,
+        "init": BUILTIN_SPATIAL,
         "name": NAME,
         "validations": 4,
     }

@@ -20,7 +20,7 @@ from photo2strokes.model.networks import Networks, from_pixels, mean_of, to_pixe
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.style import Style
 
-MAX_BATCH = 64  # drawings per forward pass, which bounds memory
+MAX_BATCH, MAX_PIXELS = 64, 2**20  # drawings and photos' pixels per forward pass, which bound memory
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Model:
     ) -> list[Sketch]:
         if min(seeds) < 0:
             raise InputError(f"the seed must be 0 or more, not {min(seeds)}")
-        sketches, count = [], max(1, MAX_BATCH // style.tries)
+        sketches, count = [], max(1, min(MAX_BATCH // style.tries, MAX_PIXELS // self.config.size.image**2))
         for start in range(0, len(inputs), count):
             latents = encode(torch.from_numpy(inputs[start : start + count]).to(self.nets.device))
             steps = self.config.preprocessing.max_points

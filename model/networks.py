@@ -30,6 +30,8 @@ class Networks(nn.Module, ABC):
     T_SI: nn.Module
 
     DEFAULT_STYLE: ClassVar[Style]
+    VALIDATION_TRIES: ClassVar[int] = 4
+    """How many drawings of each photo a validation scores. Fewer will do if they differ little by seed."""
     CAPTURED_BY_DEFAULT: ClassVar[bool]
     """Whether a step on a GPU is a CUDA graph by default. True only where that has been seen to work."""
     USES_MUON: ClassVar[bool]

@@ -15,7 +15,6 @@ from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.synthetic import furniture
 from photo2strokes.model.evaluation import retrieval
 from photo2strokes.model.evaluation.resnet import Backbone
-from photo2strokes.model.training import validation
 from tests.support import released, runs
 from tests.support.gate import Gate
 from tests.support.helpers import SHARED_DATA, train_locally
@@ -155,5 +154,4 @@ def quick_judges(monkeypatch):
 @pytest.fixture
 def quick_validation(monkeypatch):
     """Fewer drawings per validation photo, for tests in which the score's noise plays no part."""
-    monkeypatch.setattr(validation, "TRIES", 1)
-    monkeypatch.setattr(validation, "FRESH_TRIES", 3)
+    monkeypatch.setattr("photo2strokes.model.networks.Networks.VALIDATION_TRIES", 1)

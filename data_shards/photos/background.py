@@ -33,7 +33,7 @@ def background_colour(pixels: Pixels) -> np.ndarray:
 
 
 def is_white(pixels: Pixels) -> bool:
-    """Returns whether the background is white. Objects may touch the border; the ground under a sky fills the bottom."""
+    """Returns whether the background is white. Objects may touch the border, but only ground fills the bottom."""
     share, bottom = ((part.min(1) >= 255 - GRAIN).mean() for part in (border(pixels), pixels[-1]))
     return bool(share >= PLAIN_SHARE or (share >= WHITE_SHARE and bottom > WHITE_BOTTOM))
 

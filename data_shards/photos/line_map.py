@@ -44,7 +44,7 @@ def crest_map(strength: Floats) -> Floats:
     across, (y, x) = 0.5 * np.arctan2(-2 * xy, yy - xx), np.indices(smooth.shape, np.float32)
     dx, dy = np.cos(across), np.sin(across)
     sides = [cv2.remap(smooth, x + step * dx, y + step * dy, cv2.INTER_LINEAR) for step in (-1, 1)]
-    return widened(smooth * ((smooth > np.maximum(*sides)) & (xx + yy < 0)))
+    return widened(smooth * ((smooth >= np.maximum(*sides)) & (xx + yy < 0)))
 
 
 def outline_map(mask: Pixels) -> Floats:

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 SUBPACKAGES = ("data_shards", "distributed", "jobs", "model")  # in a checkout they lie beside the package's folder
+PATTERNS = ("*.py", "head.safetensors")  # preprocessing needs the subject head's weights
 
 
 def _files() -> list[tuple[Path, Path]]:
@@ -14,7 +15,8 @@ def _files() -> list[tuple[Path, Path]]:
     files: dict[Path, Path] = {}
     for name in ("photo2strokes", *(f"photo2strokes.{subpackage}" for subpackage in SUBPACKAGES)):
         folder = Path(str(import_module(name).__file__)).parent
-        files |= {Path(*name.split("."), file.relative_to(folder)): file for file in folder.rglob("*.py")}
+        found = (file for pattern in PATTERNS for file in folder.rglob(pattern))
+        files |= {Path(*name.split("."), file.relative_to(folder)): file for file in found}
     return sorted(files.items())
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from photo2strokes.common import storage
 from photo2strokes.common.errors import InputError
 from photo2strokes.common.home import local_store
-from photo2strokes.model.builtin import BUILTIN, BUILTIN_FOLDER
+from photo2strokes.model.builtin import BUILTIN_FOLDERS
 
 PYFUNC_DATA = "data/model"
 """Where an MLflow model keeps our model folder."""
@@ -16,7 +16,7 @@ PYFUNC_DATA = "data/model"
 @contextmanager
 def model_folder(model: str) -> Iterator[str]:
     """Yields the folder with the model's weights and config. An MLflow model's bundled code is never run."""
-    model = BUILTIN_FOLDER if model == BUILTIN else model
+    model = BUILTIN_FOLDERS.get(model, model)
     with tempfile.TemporaryDirectory() as scratch:
         folder = _download(model, scratch) if model.startswith(("models:", "runs:")) else storage.absolute(model)
         yield storage.join(folder, PYFUNC_DATA) if storage.exists(storage.join(folder, "MLmodel")) else folder

@@ -34,6 +34,7 @@ class FreehandNetworks(Networks):
     G_S: "_SketchDecoder"
 
     DEFAULT_STYLE = Style(tries=1, temperature=0.4)
+    VALIDATION_TRIES = 1
     CAPTURED_BY_DEFAULT, USES_MUON = True, True
 
     def __init__(self, size: FreehandSize) -> None:

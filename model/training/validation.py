@@ -24,7 +24,8 @@ from photo2strokes.data_shards.synthetic import painting
 from photo2strokes.model.drawing import Model
 
 SCORE_VERSION = 2
-PHOTOS, PEOPLE, TRIES, FRESH_TRIES = 64, 512, 4, 12
+PHOTOS, PEOPLE = 64, 512
+FRESH_FACTOR = 3  # how many times more tries compare a model with the champion
 GRID_PHOTOS, GRID_SIDE = 12, 128
 BOOTSTRAP_SAMPLES = 200
 _SIDE = 64
@@ -58,8 +59,9 @@ class Validator:
 
     def tries(self, model: Model, *, fresh: bool = False) -> list[list[Sketch]]:
         """Draws each photo several times. `fresh` makes more tries, with seeds that did not pick the checkpoint."""
-        seeds = seed_rows(TRIES + FRESH_TRIES, len(self.targets))
-        seeds, style = seeds[TRIES:] if fresh else seeds[:TRIES], model.nets.DEFAULT_STYLE.but(tries=1)
+        count = model.nets.VALIDATION_TRIES
+        seeds = seed_rows((1 + FRESH_FACTOR) * count, len(self.targets))
+        seeds, style = seeds[count:] if fresh else seeds[:count], model.nets.DEFAULT_STYLE.but(tries=1)
         if self.photos or model.config.draws:
             return [model.draw(self.photos or self._synthetic_photos, row, style) for row in seeds]
         return [model.redraw(self.targets, row, style) for row in seeds]
@@ -80,10 +82,10 @@ class Validator:
     def spread_of_gain(self, tries: Tries, rival_tries: Tries) -> float:
         """Returns the standard error of `gain`, by a bootstrap over photos and tries."""
         ours, theirs = (self._measures([self._prepared(row) for row in each]) for each in (tries, rival_tries))
-        (rows, photos), random = ours.shape[:2], np.random.default_rng(0)
+        photos, random = ours.shape[1], np.random.default_rng(0)
 
         def resampled(measures: np.ndarray, chosen_photos: np.ndarray) -> float:
-            sample = measures[random.integers(rows, size=(rows, photos)), chosen_photos]
+            sample = measures[random.integers(len(measures), size=measures.shape[:2]), chosen_photos]
             return _fidelity(sample) * self._likeness(sample)
 
         choices = random.integers(photos, size=(BOOTSTRAP_SAMPLES, photos))

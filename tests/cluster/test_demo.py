@@ -25,7 +25,9 @@ def test_the_demo_ends_with_its_best_checkpoints_drawings_of_held_out_photos(tmp
     assert not re.search(r"score \S*e-", run.err)
     folder, stored = Path(run.facts["picture"]).parent, RunFolder(str(tmp_path / "runs" / run.facts["run_id"]))
     assert raster.decode_png(Path(run.facts["picture"]).read_bytes()).shape == (259, 1549, 3)
-    assert {"E_I", "T_IS", "G_S"} <= changed_networks(Model.load(stored.latest().url), Sketcher.load().model.nets)
+    assert {"E_I", "T_IS", "G_S"} <= changed_networks(
+        Model.load(stored.latest().url), Sketcher.load("builtin-spatial").model.nets
+    )
 
     best, photos = Sketcher.load(stored.best().url), shards.read_photos(Manifest.read(str(folder / "data")), "test")
     distances = []

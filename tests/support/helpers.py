@@ -12,6 +12,7 @@ from photo2strokes.common import retry
 from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.model.builtin import BUILTIN_FOLDERS
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.model_config import ModelConfig
 from photo2strokes.model.objective import Objective, Weights, terms_of
@@ -20,6 +21,7 @@ from photo2strokes.model.training import loop
 from photo2strokes.model.training.settings import Settings
 from photo2strokes.model.training.step import Stepper
 
+SPATIAL_FOLDER = BUILTIN_FOLDERS["builtin-spatial"]
 ROOT = Path(__file__).resolve().parents[2]
 SHARED_DATA = Path(os.environ.get("PUBLIC_DATA", ROOT.parent / "shared" / "data"))
 CPU = torch.device("cpu")

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing
 
-from photo2strokes.model.builtin import BUILTIN_FOLDER
+from photo2strokes.model.builtin import BUILTIN_FOLDERS
 from tests.support.helpers import train_locally
 from tests.support.processes import Started
 
@@ -73,7 +73,7 @@ def register_builtin(data, folder):
         patch.setenv("PHOTO2STROKES_HOME", str(folder / "home"))
         run, package = TrackedRun.create("shipped", {}, data.hash, {}), source_code.copy_to(folder / "source")
         registered, store = (
-            registry.register(run, BUILTIN_FOLDER, "shipped", data, package),
+            registry.register(run, BUILTIN_FOLDERS["builtin"], "shipped", data, package),
             mlflow_store.tracking_uri(),
         )
         mlflow_store.mlflow.set_tracking_uri(None)

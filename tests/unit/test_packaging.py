@@ -22,6 +22,7 @@ def test_the_wheel_and_the_copy_for_workers_hold_every_source_file_under_one_nam
     files = [file.relative_to(ROOT).as_posix() for folder in FOLDERS for file in (ROOT / folder).rglob("*.py")]
     expected = {f"photo2strokes/{name.removeprefix('photo2strokes/')}" for name in files}
     copy = source_code.copy_to(tmp_path / "copy")
-    shipped = {f"photo2strokes/model/builtin/{name}" for name in ("config.json", "model.safetensors", "README.md")}
+    models = [f"builtin/{folder}{name}" for folder in ("", "spatial/") for name in ("config.json", "model.safetensors")]
+    shipped = {f"photo2strokes/model/{name}" for name in (*models, "builtin/README.md", "masks/head.safetensors")}
     assert packed == expected | shipped
     assert expected == {file.relative_to(copy.parent).as_posix() for file in copy.rglob("*.py")}

@@ -18,13 +18,11 @@ from tqdm import tqdm
 
 from photo2strokes.common.errors import InputError
 from photo2strokes.common.processes import in_processes, usable_cores
-from photo2strokes.data_shards import raster, shards
-from photo2strokes.data_shards.formats.readers import sketch_files
+from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.manifest import FORMAT, Manifest
 from photo2strokes.data_shards.packing import sources
 from photo2strokes.data_shards.packing.pack import HeldOut, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.model.devices import choose_device
 from photo2strokes.model.masks.patches import PatchEncoder
 from photo2strokes.model.masks.segmenter import Segmenter
@@ -33,20 +31,12 @@ from photo2strokes.model.training import loop
 from photo2strokes.model.training.report import Report
 from photo2strokes.model.training.settings import Settings
 from tools.builtin import labels, line_maps
+from tools.builtin.sketches import worth_learning
 
 PREPROCESSING = Preprocessing(image_size=512, max_points=256, tolerance=0.003)
 HELD_OUT = Path(__file__).with_name("held_out.txt")  # people and pets, kept for judging faces
 VALIDATION_PHOTOS, PHOTO_SHARDS = 12, 2
-MIN_POINTS, MIN_STROKES, MIN_INK = 28, 3, 3.0
-MAX_INK_DENSITY = 44  # line length (in page widths) per inked area (in pages); scribbles have more
-
-
-def is_worth_learning(sketch: Sketch) -> bool:
-    """Returns False for a few lines or a scribble, which are common as the game allows only twenty seconds."""
-    if sketch.point_count < MIN_POINTS or len(sketch.strokes) < MIN_STROKES:
-        return False
-    kept = sketch.prepared(PREPROCESSING)
-    return bool(MIN_INK < kept.ink_length < MAX_INK_DENSITY * raster.ink(kept.strokes, 64).mean() / 255)
+SKETCHES_PER_CLASS = 70
 
 
 def label(photos: list[Path], folder: Path) -> None:
@@ -64,8 +54,7 @@ def label(photos: list[Path], folder: Path) -> None:
 
 
 def pack_data(quickdraw: str, photos: list[Path], out: Path) -> None:
-    read = sketch_files.read_sketches([quickdraw])
-    chosen = (each for each in read if isinstance(each, InputError) or is_worth_learning(each.sketch))
+    chosen = worth_learning(quickdraw, PREPROCESSING, SKETCHES_PER_CLASS)
     packing = str(out / "packing")
     manifest, _ = pack(sources.Source([], chosen), packing, PREPROCESSING, HeldOut(0.002, 0), overwrite=True)
     files = [(photo, out / "labels" / f"{photo.stem}.npz") for photo in photos]

@@ -15,10 +15,9 @@ from photo2strokes.distributed.runtime import source_code
 from photo2strokes.distributed.tracking import registry
 from photo2strokes.distributed.tracking.mlflow_store import mlflow
 from photo2strokes.distributed.tracking.tracked_run import TrackedRun
-from photo2strokes.model.builtin import BUILTIN_FOLDER
 from photo2strokes.model.training.report import Report
 from photo2strokes.model.training.validation import Validator, gain
-from tests.support.helpers import public_data, train_locally
+from tests.support.helpers import SPATIAL_FOLDER, public_data, train_locally
 
 pytestmark = pytest.mark.usefixtures("quick_validation")
 
@@ -38,9 +37,9 @@ def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, ske
         (blind, sketches_only),
         (weak, data),
         (blind, sketches_only),
-        (BUILTIN_FOLDER, data),
+        (SPATIAL_FOLDER, data),
         (weak, data),
-        (BUILTIN_FOLDER, data),
+        (SPATIAL_FOLDER, data),
     ]:
         run = TrackedRun.create("x", {}, manifest.hash, {})
         registry.register(run, folder, "x", manifest, package)
@@ -77,7 +76,7 @@ def test_a_champion_falls_to_a_better_model_and_not_to_a_luckier_copy_of_itself(
 
 def test_the_shipped_model_beats_an_untrained_one_either_way_though_both_score_near_0(data, tmp_path):
     validator = Validator(data)
-    shipped = validator.tries(Sketcher.load().model, fresh=True)
+    shipped = validator.tries(Sketcher.load("builtin-spatial").model, fresh=True)
     for seed in range(3):
         untrained = validator.tries(train_locally(data, steps=1, seed=seed)[0], fresh=True)
         assert "clearly nearer" in registry.objection(validator, untrained, shipped)
@@ -127,7 +126,7 @@ def test_a_score_on_synthetic_photos_displaces_only_a_champion_that_saw_no_photo
     train_locally(data, steps=1, recipe="spatial")[0].save(weak_on_photos)
     package, wins = source_code.copy_to(tmp_path), {}
     for name, champion in {"weak": weak, "weak_on_photos": weak_on_photos}.items():
-        for folder in (champion, BUILTIN_FOLDER):
+        for folder in (champion, SPATIAL_FOLDER):
             run = TrackedRun.create(name, {}, sketches_only.hash, {})
             wins[name] = registry.register(run, folder, name, sketches_only, package).is_champion
     assert wins == {"weak": True, "weak_on_photos": False}
@@ -137,7 +136,7 @@ def test_a_run_on_the_demo_set_does_not_displace_a_model_of_other_data(data, ske
     train_locally(data, steps=1)[0].save(weak := str(tmp_path / "weak"))
     demo, package, wins = Manifest.read(str(shutil.copytree(data.url, demo_data()))), source_code.copy_to(tmp_path), {}
     for name, first_data in {"real": sketches_only, "demo": demo}.items():
-        for folder, manifest in ((weak, first_data), (BUILTIN_FOLDER, demo)):
+        for folder, manifest in ((weak, first_data), (SPATIAL_FOLDER, demo)):
             run = TrackedRun.create(name, {}, manifest.hash, {})
             wins[name] = registry.register(run, folder, name, manifest, package).is_champion
     assert wins == {"real": False, "demo": True}

@@ -74,7 +74,7 @@ def test_what_does_not_fit_the_data_or_the_first_model_is_refused(sketches_only,
     for recipe in ("pix2seq", "shortcut-cycle"):
         assert_refused(command(*train_on, "--recipe", recipe), recipe, "pairs")
     assert_refused(command(*train_on, "--init", trained, "--size", "small"), "has --size tiny")
-    assert_refused(command(*train_on, "--init", "builtin", "--recipe", "paper"), "builtin has --recipe spatial")
+    assert_refused(command(*train_on, "--init", "builtin", "--recipe", "paper"), "builtin has --recipe freehand")
     assert_refused(command(*train_on, "--init", tmp_path / "gone"), "gone is not a model")
     assert_refused(command(*train_on, "--storage", f"{trained}/config.json/below"), "cannot be written")
 

@@ -1,22 +1,20 @@
-"""The model that ships, and the drawing options, which mean something only for a model that draws well."""
+"""The model that ships, on shapes whose right drawing is known and on real photos."""
 
-import re
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
+import skimage
 import torch
 
 from photo2strokes import Sketcher
-from photo2strokes.data_shards import raster, shards
+from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.formats.readers.svg.parse import parse_svg
-from photo2strokes.data_shards.photos.background import foreground
-from photo2strokes.data_shards.synthetic import furniture
-from photo2strokes.model.builtin import BUILTIN_FOLDER
+from photo2strokes.model.builtin import BUILTIN_FOLDERS
 from photo2strokes.model.evaluation import geometry
-from photo2strokes.model.spatial import networks
-from tests.support.helpers import ROOT, assert_refused, command, public_data
+from tests.support.helpers import ROOT, assert_refused, command
 from tests.support.processes import CAN_SEAL, Started
 
 CHAIR = ROOT / "docs" / "pictures" / "chair.png"
@@ -28,17 +26,18 @@ def sketcher():
 
 
 @pytest.fixture(scope="module")
-def photos(sketcher):
-    random = np.random.default_rng(1)
-    return [sketcher.read(furniture.photo(random)).pixels for _ in range(12)]
+def motorcycle(sketcher):
+    return sketcher.read(Path(skimage.data_dir, "motorcycle_left.png"))
 
 
-def unit(sketch):
-    return sketch.transformed(1 / max(sketch.size), 0, (1, 1))
+def ink(sketch):
+    """Returns the drawing at its photo's size."""
+    side = round(max(sketch.size))
+    return raster.ink([stroke / side for stroke in sketch.strokes], side, 1 / side) > 50
 
 
-def test_it_stays_under_8_mb():
-    assert sum(file.stat().st_size for file in Path(BUILTIN_FOLDER).iterdir()) < 8_000_000
+def test_it_stays_under_15_mb():
+    assert Path(BUILTIN_FOLDERS["builtin"], "model.safetensors").stat().st_size < 15_000_000
 
 
 def test_draw_works_with_no_model_and_no_home_and_asks_no_network(tmp_path):
@@ -46,67 +45,50 @@ def test_draw_works_with_no_model_and_no_home_and_asks_no_network(tmp_path):
     with Started(draw, tmp_path, {"PHOTO2STROKES_HOME": str(tmp_path / "home")}) as run:
         run.finish()
     assert run.err == ("attempts to leave: 0\n" if CAN_SEAL else "")
-    drawn = unit(parse_svg((tmp_path / "a.svg").read_bytes()).transformed(1, 0, (256, 256)))
-    assert geometry.edge_distance(drawn, raster.decode_png(CHAIR.read_bytes())) < 0.015
+    drawn = parse_svg((tmp_path / "a.svg").read_bytes()).transformed(1 / 256, 0, (1, 1))
+    assert geometry.edge_distance(drawn, raster.decode_png(CHAIR.read_bytes())) < 0.008
     assert not (tmp_path / "home").exists()
 
 
-def test_drawings_overlay_the_photo_wherever_the_object_is_and_whatever_its_background(sketcher):
-    chair = raster.decode_png(CHAIR.read_bytes())
-    photo = np.full((600, 600, 3), (250, 235, 150), np.uint8)
-    photo[300:556, 40:296][foreground(chair) > 0] = chair[foreground(chair) > 0]
-    assert geometry.edge_distance(unit(sketcher.draw(photo)), photo) < 0.01
+@pytest.mark.parametrize("backdrop", [(255, 255, 255), (250, 235, 150), (20, 20, 30)])
+def test_a_face_gets_its_outline_eyes_and_mouth_and_no_line_for_its_grain(sketcher, backdrop):
+    photo, lines = np.full((600, 600, 3), backdrop, np.float32), np.zeros((600, 600), np.uint8)
+    for centre, axes, colour in [
+        ((340, 280), (180, 230), (200, 140, 100)),
+        *(((x, 220), (16, 11), (40, 30, 30)) for x in (270, 410)),
+        ((340, 400), (60, 18), (130, 30, 40)),
+    ]:
+        cv2.ellipse(photo, centre, axes, 0, 0, 360, colour, -1)
+        cv2.ellipse(lines, centre, axes, 0, 0, 360, 1)
+    grain = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 25, (600, 600)), (0, 0), 1.2)
+    photo += (grain * (photo[..., 1] == 140))[..., None]
+    sketch = sketcher.draw(photo.clip(0, 255).astype(np.uint8))
+    assert np.quantile(raster.distance_to(ink(sketch))[lines > 0], 0.98) < 6
+    assert raster.distance_to(lines > 0)[ink(sketch)].max() < 10
+    assert raster.stroke_length(sketch.strokes[0]) > 200, "the outline comes first"
 
 
-def test_it_draws_whole_objects_in_a_few_clean_strokes(sketcher, photos):
-    drawings = [unit(sketcher.draw(photo)) for photo in photos]
-    assert not any(map(geometry.is_abandoned, drawings, photos))
-    assert max(map(geometry.edge_distance, drawings, photos)) < 0.02
-    assert np.mean([geometry.retraced_share(drawing) for drawing in drawings]) < 0.06
-    assert 3 <= np.median([len(drawing.strokes) for drawing in drawings]) <= 9
+def test_more_detail_adds_lines_and_keeps_those_that_were_there(sketcher, motorcycle):
+    few, usual, many = (sketcher.draw(motorcycle, detail=detail) for detail in (0, 0.5, 1))
+    assert len(few.strokes) <= 12 and 25 <= len(usual.strokes) <= 55 and len(many.strokes) > 100
+    for less, more in ((few, usual), (usual, many)):
+        assert (raster.distance_to(ink(more))[ink(less)] < 6).mean() > 0.93
+    assert geometry.retraced_share(usual.fitted(0.07)) < 0.15
 
 
-def test_a_higher_temperature_is_looser(sketcher, photos):
-    tight, loose = (
-        np.mean([geometry.edge_distance(unit(sketcher.draw(photo, temperature=heat)), photo) for photo in photos])
-        for heat in (0.2, 1.5)
-    )
-    assert loose > 1.3 * tight
-
-
-@public_data
-def test_detail_adds_strokes_and_tries_bring_the_drawing_nearer(sketcher, chairs, monkeypatch):
-    monkeypatch.setattr(networks, "BEND", 0)  # it moves the lines more than the choice of a try does
-    photos = [photo.pixels for photo in shards.read_photos(chairs, "validation")][:16]
-
-    def drawn(**style):
-        return sketcher.model.draw(photos, range(16), sketcher.model.nets.DEFAULT_STYLE.but(**style))
-
-    by_detail = [drawn(detail=detail) for detail in (0, 0.5, 1)]
-    few, usual, many = (np.mean([len(sketch.strokes) for sketch in drawings]) for drawings in by_detail)
-    assert 1.2 * few < usual < many / 1.2
-    assert not any(map(geometry.is_abandoned, by_detail[0], photos))
-    one, sixteen = (np.mean(list(map(geometry.edge_distance, d, photos))) for d in (drawn(tries=1), by_detail[1]))
-    assert sixteen < one
-
-
-def test_an_animated_svg_has_the_same_strokes_one_after_another(sketcher):
-    sketch = sketcher.draw(CHAIR)
-    animated = sketch.svg(animated=True)
-    np.testing.assert_array_equal(parse_svg(animated.encode()).rows(), parse_svg(sketch.svg().encode()).rows())
-    waits, times = np.array(re.findall(r"--wait:([\d.]+)s;--time:([\d.]+)s", animated), float).T
-    np.testing.assert_allclose(waits + times, [*waits[1:], 4], atol=0.02)
-
-
-def test_it_says_that_it_cannot_imagine(raw_files, tmp_path):
-    assert_refused(command("imagine", raw_files[1], "--model", "builtin", "--out", tmp_path / "a"), "never learnt")
+def test_a_seed_fixes_the_drawing_and_a_higher_temperature_is_looser(sketcher, motorcycle):
+    first, again, other = (sketcher.draw(motorcycle, seed=seed).svg() for seed in (1, 1, 2))
+    assert first == again != other
+    to_tight = raster.distance_to(ink(sketcher.draw(motorcycle, temperature=0.1)))
+    usual, loose = (to_tight[ink(sketcher.draw(motorcycle, temperature=heat))].mean() for heat in (None, 1.5))
+    assert loose > 1.5 * usual
 
 
 def test_drawing_makes_every_tensor_on_the_models_device(sketcher):
     """Without a GPU, this is what can be tested of drawing on one."""
-    expected = sketcher.draw(CHAIR).svg()
+    expected = sketcher.draw(CHAIR, tries=2).svg()
     with torch.device("meta"):  # a tensor that names no device has no values here
-        assert sketcher.draw(CHAIR).svg() == expected
+        assert sketcher.draw(CHAIR, tries=2).svg() == expected
 
 
 def test_draw_takes_a_gpu_where_there_is_one(sketcher, tmp_path):

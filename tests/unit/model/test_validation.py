@@ -41,6 +41,6 @@ def test_people_beat_tracing_and_drawings_of_the_wrong_photo(chairs):
 @public_data
 def test_a_pen_that_slips_scores_below_a_steady_one(chairs):
     validator, random = Validator(chairs), np.random.default_rng(0)
-    steady = validator.tries(Sketcher.load().model)
+    steady = validator.tries(Sketcher.load("builtin-spatial").model)
     slipping = [[hand.bent(sketch, 0.008, 40, random) for sketch in row] for row in steady]
     assert validator.score(slipping).value < validator.score(steady).value

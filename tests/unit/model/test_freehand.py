@@ -1,0 +1,129 @@
+"""The parts of the `freehand` family, against values that geometry gives."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from photo2strokes import Sketch
+from photo2strokes.data_shards import raster, shards
+from photo2strokes.data_shards.loading.batches import Samples
+from photo2strokes.data_shards.photos import line_map
+from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.sketches import ridges
+from photo2strokes.model.freehand import exercises, polar
+from photo2strokes.model.freehand.batches import TileBatchMaker
+from photo2strokes.model.freehand.groups import connected
+from photo2strokes.model.freehand.pen import DRAW, END, JUMP, Pen
+
+
+def ring(x, y, radius):
+    angles = np.linspace(0, 2 * np.pi, 60)
+    return np.float32(np.column_stack([x + radius * np.cos(angles), y + radius * np.sin(angles)]))
+
+
+def traced(strokes, worths):
+    return ridges.curves(line_map.stroke_map(list(map(np.float32, strokes)), worths, (512, 512)), 0.06)
+
+
+def test_crossing_lines_go_straight_on_and_come_in_the_order_of_their_worth():
+    across, down = [(50, 200), (450, 260)], [(240, 40), (280, 470)]
+    curves = traced([across, down], [0.5, 0.9])
+    assert len(curves) == 2
+    for curve, line in zip(curves, (down, across), strict=True):
+        np.testing.assert_allclose(sorted(curve.points[[0, -1]].tolist()), line, atol=4)
+
+
+def test_a_ring_is_one_closed_curve_and_a_small_one_outranks_a_dash_of_its_length():
+    outline, eye, dash = traced([ring(256, 256, 200), ring(200, 200, 5), [(300, 200), (331, 200)]], [1, 0.6, 0.6])
+    assert outline.is_closed and eye.is_closed and not dash.is_closed
+    assert abs(np.hypot(*(outline.points - 256).T) - 200).max() < 1.5
+    np.testing.assert_allclose(eye.points.mean(0), (200, 200), atol=1.5)
+
+
+def test_a_small_gap_is_bridged_but_lines_side_by_side_stay_apart():
+    assert len(traced([[(50, 100), (200, 100)], [(210, 100), (400, 100)]], [1, 1])) == 1
+    assert len(traced([[(50, 100), (400, 100)], [(50, 108), (400, 108)]], [1, 1])) == 2
+    assert ridges.curves(np.zeros((64, 64), np.float32), 0.06) == []
+
+
+def test_a_thin_rod_and_a_dark_crease_are_one_line_each():
+    photo = np.full((512, 512, 3), 255, np.uint8)
+    photo[250:450, 100:400], photo[50:250, 248:252], photo[348:352, 150:350] = 150, 150, 40
+    lines = line_map.edge_map(photo)
+    assert np.ptp(np.flatnonzero(lines[150] > 0.5)) <= 3
+    assert np.ptp(np.flatnonzero(lines[300:400, 250] > 0.3)) <= 3
+
+
+def test_polar_bins_lose_nothing():
+    moves = torch.randn(500, 2, generator=torch.Generator().manual_seed(0)) * torch.logspace(-1, 2.2, 500)[:, None]
+    torch.testing.assert_close(polar.from_polar(polar.to_polar(moves)), moves, atol=0.02, rtol=1e-3)
+
+
+def test_a_pen_sees_only_its_own_points_and_where_they_lie():
+    position = torch.tensor([[100.0, 100], [300, 300]])
+    state = polar.PenState(position, 0 * position, torch.zeros(2), position)
+    points = torch.tensor([[130.0, 101], [300, 250]])
+    seen = polar.view(state, torch.tensor([0, 1]), points, torch.tensor([polar.FAR_INK, 0]))
+    for pen, is_undrawn in enumerate((True, False)):
+        (cell,) = seen[pen, ..., 0].nonzero()
+        channels = seen[pen, cell[0], cell[1]]
+        torch.testing.assert_close(polar.from_polar(cell + 0.5 + channels[polar.CENTROID]), points[pen] - position[pen])
+        assert bool(channels[1] > 0) == is_undrawn
+
+
+def test_lines_whose_ends_meet_share_a_pen():
+    lines = [[(0, 0), (50, 0)], [(200, 0), (300, 0)], [(90, 40), (90, 90)], [(52, 2), (88, 38)], [(25, 1), (25, 60)]]
+    assert connected(list(map(np.float32, lines))) == [[0, 2, 3], [1], [4]]
+
+
+@pytest.fixture(scope="module")
+def exercise():
+    square = Sketch((np.float32([(0.1, 0.1), (0.9, 0.1), (0.9, 0.9), (0.1, 0.9), (0.1, 0.1)]), ring(0.5, 0.5, 0.1)))
+    row = exercises.exercises([square], np.random.default_rng(0))
+    return torch.from_numpy(row["pen_points"])[None], torch.from_numpy(row["pen_moves"])[None]
+
+
+def test_in_training_a_pen_begins_with_all_its_line_undrawn_and_ends_with_none(exercise):
+    _, seen = exercises._teacher_forced(*exercise)
+    amount, far = (seen[..., channel].expm1().sum((1, 2)) for channel in (0, 2))
+    kinds, groups = exercise[1][0, :, 4:].T
+    for group in (0, 1):
+        first, *_, last = (groups == group).nonzero()[:, 0]
+        count = int((exercise[0][0, :, 2] == group).sum())
+        assert (kinds[first], kinds[last - 1], kinds[last]) == (JUMP, DRAW, END)
+        assert [float(amount[first]), float(far[first])] == pytest.approx([count, count], rel=1e-3)
+        assert far[last] < 0.02 * count
+
+
+def test_a_pen_samples_the_moves_that_it_has_learnt(exercise):
+    torch.manual_seed(0)
+    pen = Pen(32)
+    optimizer = torch.optim.Adam(pen.parameters(), 1e-2)
+    state, seen = exercises._teacher_forced(*exercise)
+    rows = ((exercise[1][0, :, 4] != END) & (exercise[1][0, :, 5] >= 0)).nonzero()[:12, 0]
+    state, seen, following = polar.PenState(*(field[rows] for field in state)), seen[rows], exercise[1][0, rows + 1]
+    wanted_kinds, wanted = following[:, 4].long(), following[:, :2] - state.position
+    for step in range(150):
+        optimizer.param_groups[0]["lr"] = 1e-2 * (1 - step / 150)
+        optimizer.zero_grad()
+        pen(seen, state).loss(wanted_kinds, wanted).mean().backward()
+        optimizer.step()
+    kinds, moves = pen(seen, state).sample(torch.rand(len(rows), 4), 0.1)
+    assert torch.equal(kinds, wanted_kinds) and (moves - wanted).norm(dim=1).max() < 1.5
+
+
+def test_a_tile_and_its_line_map_stay_aligned_and_a_data_sets_own_line_map_is_used():
+    photo = cv2.circle(np.full((256, 256, 3), 255, np.uint8), (128, 128), 50, (200, 40, 40), -1)
+    maker = TileBatchMaker(1, {"photos", "edges"}, Preprocessing(), 512)
+    record = shards.photo_record("a", photo, Sketch(()))
+    pixels, lines = maker.decode_photo(record)
+    samples = Samples([0], [Sketch((ring(0.5, 0.5, 0.3),)).rows()], [pixels], [lines])
+    for seed in range(4):
+        batch = maker(maker.cropped(replace(samples, seed=[seed])))
+        rim = cv2.morphologyEx(batch["photos"][0, ..., 3], cv2.MORPH_GRADIENT, np.ones((3, 3))) > 100
+        assert raster.distance_to(rim)[8:-8, 8:-8][batch["edges"][0, 0, 8:-8, 8:-8] > 127].max() < 4
+    own = np.eye(512, dtype=np.uint8) * 200
+    assert np.array_equal(maker.decode_photo(record | {"lines.png": raster.encode_png(own)})[1], own)
