@@ -24,7 +24,8 @@ def run(options: argparse.Namespace) -> Result:
     photos = find_photos(inputs := InputFiles(options.out), [options.photos])
     pictures = outputs.Pictures(options, inputs, [photo.name for photo in photos])
     pictures.check_count(len(photos))
-    new = [output for photo in photos if not _is_kept(output := pictures.output(photo.name, photo.url))]
+    planned = [pictures.output(photo.name, photo.url) for photo in photos]
+    new = [output for output in planned if options.box or options.point or not _is_kept(output)]
     if wanted := list(filter(pictures.claim, new)):
         _find_and_write(wanted, pictures, options)
     if not (kept := len(photos) - len(new)):

@@ -27,6 +27,7 @@ class _Mode(threading.local):  # `torch.compile` cannot read a ContextVar
 
 
 _mode = _Mode()
+_threads_lock, _threads_before = threading.Lock(), list[int]()
 
 
 @contextmanager
@@ -95,12 +96,15 @@ def recurrent(lstm: nn.LSTM, inputs: Tensor, state: tuple[Tensor, Tensor] | None
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Runs a small job on one torch thread, which also makes its rounding independent of the number of cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    with _threads_lock:  # a thread that starts during another's job would take 1 for the number to restore
+        _threads_before.append(_threads_before[0] if _threads_before else torch.get_num_threads())
+        torch.get_num_threads()  # a thread's first call into torch resets its number
+        torch.set_num_threads(1)
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
+        with _threads_lock:
+            torch.set_num_threads(_threads_before.pop())
 
 
 def has_bfloat16(device: torch.device) -> bool:

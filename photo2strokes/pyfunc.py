@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from photo2strokes.common.errors import InputError
+from photo2strokes.common.errors import DownloadError, InputError
 from photo2strokes.data_shards.photos import AUTO_MASK, NO_MASK
 from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.sketcher import Sketcher
@@ -31,6 +31,8 @@ class SketcherModel:
             drawn = list(self.sketcher.draw_all(photos, mask=mask, masks=masks, **options))
             if len(drawn) == 1 and isinstance(drawn[0], InputError):
                 raise drawn[0]
+        except DownloadError:
+            raise  # the server's fault, not the request's
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
         return pd.DataFrame(list(map(_row, drawn)), model_input.index, ["svg", "strokes", "error"], dtype=object)

@@ -40,7 +40,8 @@ class Photo:
 
         Points beyond the photo's edge are clipped to just inside it, so that their lines stay visible.
         """
-        moved, rim = sketch.transformed(self.side, self.corner, self.original_size), PEN_WIDTH / 2 * self.side
+        moved = sketch.transformed(self.side, self.corner, self.original_size)
+        rim = min(PEN_WIDTH / 2 * self.side, min(moved.size) / 4)
         strokes = [part for stroke in moved.strokes for part in self._off_the_frame(stroke)] or moved.strokes
         return Sketch(tuple(s.clip(rim, np.array(moved.size, np.float32) - rim) for s in strokes), moved.size)
 
@@ -104,7 +105,8 @@ def _separated(picture: Picture, mask: PhotoSource | None, pick: Pick, find_subj
         raise ValueError("give it a mask, or a box or a point, but not both")
     alpha = masks.alpha_of(picture) if mask is None or keyword else masks.read_mask(mask, picture)
     if alpha is not None and not pick:
-        return _Separated(*background.cut_out(np.asarray(picture.image.convert("RGB")), alpha), alpha)
+        cut_out = background.cut_out(np.asarray(picture.image.convert("RGB")), alpha)
+        return _Separated(*cut_out, alpha, is_from_a_scene=mask is not None and not keyword)
     rows, columns = inside_bars(pixels := np.asarray(picture.on_white()))
     pixels, corner = pixels[rows, columns], (columns.start, rows.start)
     plain = None if pick or keyword == NO_MASK else _on_plain_background(pixels, only_white=keyword == AUTO_MASK)

@@ -59,7 +59,8 @@ class TileBatchMaker(BatchMaker):
             lines = raster.decode_png(record["lines.png"])[..., 0].copy()
         else:
             lines = line_map.as_pixels(line_map.edge_map(photo))
-        return with_silhouette(raster.resize(photo, self.image_size)), raster.resize(lines, self.image_size)
+        photo = raster.resize(photo, min(len(photo), self.image_size))  # a small one is enlarged tile by tile
+        return with_silhouette(photo), raster.resize(lines, self.image_size)
 
     def cropped(self, samples: Samples) -> Samples:
         random = np.random.default_rng([*samples.seed, 1])
@@ -71,9 +72,14 @@ class TileBatchMaker(BatchMaker):
         turn, scale = random.normal(0, TILT), np.exp(random.uniform(*ZOOM) + random.normal(0, 0.05, 2))
         linear = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]) * scale
         linear[0] *= random.choice([-1, 1])
-        matrix = np.column_stack([linear, side / 2 - linear @ (random.uniform(0.25, 0.75, 2) * self.image_size)])
-        tile, lines = (cv2.warpAffine(a, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE) for a in (photo, lines))
-        return np.asarray(tile, np.uint8), np.asarray(lines, np.uint8)
+        middle = random.uniform(0.25, 0.75, 2)
+
+        def warped(image: Pixels) -> Pixels:
+            scaled = linear * self.image_size / len(image)
+            matrix = np.column_stack([scaled, side / 2 - scaled @ (middle * len(image) - 0.5)])
+            return np.asarray(cv2.warpAffine(image, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE), np.uint8)
+
+        return warped(photo), warped(lines)
 
     def _sketch_row(self, sketches: Sequence[Sketch], random: Random) -> Arrays:
         side, first = self.image_size // 2, sketches[0]

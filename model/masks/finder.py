@@ -13,6 +13,7 @@ from photo2strokes.model.accelerate import one_thread
 from photo2strokes.model.masks.patches import PatchEncoder
 from photo2strokes.model.masks.segmenter import Segmenter
 from photo2strokes.model.masks.subject import SIDE, SubjectFinder, box_of
+from photo2strokes.model.pretrained import DINO, SAM, fetched
 
 CROP_MARGIN = 0.2  # of the subject's longer side
 SPECK, PINHOLE = 0.03, 0.004  # the areas that are removed and filled, as fractions of the largest piece
@@ -27,6 +28,7 @@ def shared_finder() -> "MaskFinder":
 
 class MaskFinder:
     def __init__(self) -> None:
+        fetched(DINO, SAM)
         self.encoder, self.sam = PatchEncoder(), Segmenter()
         self.subjects = SubjectFinder(self.sam)
 

@@ -42,6 +42,8 @@ class SubjectFinder:
         _, labels, statistics, _ = cv2.connectedComponentsWithStats((rough > 0).view(np.uint8))
         areas = statistics[1:, cv2.CC_STAT_AREA]
         parts = [labels == n + 1 for n in np.argsort(-areas)[:MAX_PARTS] if areas[n] >= MIN_PART * areas.max()]
+        if not parts:
+            return rough
         points, boxes = (torch.tensor(np.array([of(part) for part in parts])) for of in (_deepest_points, box_of))
         found, chosen = self.sam.segments(embedding, points, boxes), []
         for part, readings, quality in zip(parts, found.logits.numpy(), found.quality.numpy(), strict=True):

@@ -112,5 +112,5 @@ def test_the_manuals_calls_work_one_after_the_other(work, tmp_path):
     store = {"MLFLOW_TRACKING_URI": f"sqlite:///{os.environ['PHOTO2STROKES_HOME']}/mlflow.db"}
     with Started([sys.executable, "-c", code], tmp_path, store, Path.cwd()) as run:
         run.finish()
-    assert Image.open("imagined.png").size == (128, 128) and "<path" in Path("chair.svg").read_text()
+    assert Image.open("imagined.png").size == (256, 256) and "<path" in Path("chair.svg").read_text()
     assert json.loads(Path("report/results.json").read_text())["rows"][2]["recognition_at_1"] is not None

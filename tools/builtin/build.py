@@ -24,7 +24,7 @@ from photo2strokes.data_shards.packing import sources
 from photo2strokes.data_shards.packing.pack import HeldOut, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.model.devices import choose_device
-from photo2strokes.model.masks.patches import PatchEncoder
+from photo2strokes.model.masks.patches import GRID, PatchEncoder
 from photo2strokes.model.masks.segmenter import Segmenter
 from photo2strokes.model.masks.subject import SubjectFinder
 from photo2strokes.model.training import loop
@@ -48,9 +48,10 @@ def label(photos: list[Path], folder: Path) -> None:
     for photo in tqdm(missing, "Labelling"):
         pixels = np.asarray(ImageOps.exif_transpose(Image.open(photo)).convert("RGB"))
         embedding, patches = sam.embed(pixels), encoder(pixels)
-        segments = labels.all_segments(sam, embedding, pixels, patches)
+        segments = labels.all_segments(sam, embedding, labels.prompts(pixels, patches))
+        attention = patches.attention.mean(1).view(GRID, GRID).numpy()
         subject = finder.settled(embedding, finder.rough(patches)[0])
-        labels.labels_of(segments, patches, subject).write(folder / f"{photo.stem}.npz")
+        labels.labels_of(segments, attention, subject).write(folder / f"{photo.stem}.npz")
 
 
 def pack_data(quickdraw: str, photos: list[Path], out: Path) -> None:

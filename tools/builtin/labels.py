@@ -42,7 +42,7 @@ class Labels(NamedTuple):
         return cls(steps.T.cumsum(0), worths.astype(np.float32), attention.astype(np.float32), mask)
 
 
-def labels_of(segments: tuple[Tensor, Tensor], patches: Patches, subject: np.ndarray) -> Labels:
+def labels_of(segments: tuple[Tensor, Tensor], attention: np.ndarray, subject: np.ndarray) -> Labels:
     """`segments` are those of `all_segments`, and `subject` holds logits."""
     covered, lines, worths = np.zeros((SIDE, SIDE), np.uint8), [], []
     covered[:LINE_SPACING] = covered[-LINE_SPACING:] = covered[:, :LINE_SPACING] = covered[:, -LINE_SPACING:] = 1
@@ -54,13 +54,12 @@ def labels_of(segments: tuple[Tensor, Tensor], patches: Patches, subject: np.nda
         lines += [cv2.approxPolyDP(run, 0.9, False)[:, 0] for run in runs]
         worths += [worth] * len(runs)
     rows = np.concatenate([np.zeros((0, 3), int), *(np.insert(line, 2, n, 1) for n, line in enumerate(lines))])
-    attention = patches.attention.mean(1).view(GRID, GRID).numpy()
     return Labels(rows, np.array(worths), attention / attention.mean(), _enlarged(subject))
 
 
-def all_segments(sam: Segmenter, embedding: list[Tensor], pixels: Pixels, patches: Patches) -> tuple[Tensor, Tensor]:
+def all_segments(sam: Segmenter, embedding: list[Tensor], points: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the logits of the photo's distinct segments and their worths, the surest first."""
-    found = [sam.segments(embedding, points[:, None]) for points in _prompts(pixels, patches).split(PROMPTS_PER_PASS)]
+    found = [sam.segments(embedding, some[:, None]) for some in points.split(PROMPTS_PER_PASS)]
     logits = torch.cat([each.logits.flatten(0, 1) for each in found])
     stability = (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
     worths = torch.cat([each.quality.flatten() for each in found]) * stability
@@ -73,7 +72,7 @@ def all_segments(sam: Segmenter, embedding: list[Tensor], pixels: Pixels, patche
     return logits[kept], worths[kept]
 
 
-def _prompts(pixels: Pixels, patches: Patches) -> Tensor:
+def prompts(pixels: Pixels, patches: Patches) -> Tensor:
     """Returns a point in each cluster of like patches, and on the dark blobs that eyes and nostrils are."""
     from skimage.feature import peak_local_max
 

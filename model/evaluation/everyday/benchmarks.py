@@ -1,6 +1,6 @@
 """The benchmarks on everyday photos. Each scores people's sketches, a trace and each model on the same photos."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -60,6 +60,7 @@ def evaluate(
 def objects(url: str, split: str, models: Mapping[str, Model], judge: FeatureJudge) -> Scored:
     """Scores whether a drawing retrieves its own photo and, where there are classes, whether it is recognised."""
     examples, training = read_splits(url, split, "sketches")
+    examples = [example for example in examples if example.answers]  # so that all rows show the same photos
     photos = [pictures.read_image(example.photo) for example in examples]
     gallery, probe, rows = judge.features(photos), None, []
     if labelled := [(file, example.label) for example in training for file in example.answers if example.label]:
@@ -73,13 +74,14 @@ def objects(url: str, split: str, models: Mapping[str, Model], judge: FeatureJud
             measures["recognition_at_1"] = probe.recognised(features, [examples[owner].label for owner in owners])
         rows.append(_row(name, measures, owners, sketches))
         by_owner = dict(zip(owners, images, strict=True))
-        shown[name] = [by_owner.get(n, np.full_like(images[0], 255)) for n in _shown(examples)]
+        shown[name] = [by_owner[n] for n in _shown(examples)]
 
     shown = {"photo": [photos[n] for n in _shown(examples)]}
     files, owners = zip(*((file, n) for n, example in enumerate(examples) for file in example.answers), strict=True)
     score(REFERENCE, _each(_redrawn_file, files, "Reading sketches"), owners)
+    shapes = [pictures.read_ink(example.answers[0]).shape for example in examples]  # or only people's would be coarse
     for name, sketches in _drawings(examples, models, None).items():
-        images = [pictures.redrawn(pictures.ink_of(sketch, (1024, 1024))) for sketch in sketches]
+        images = [pictures.redrawn(pictures.ink_of(*pair)) for pair in zip(sketches, shapes, strict=True)]
         score(name, images, range(len(examples)), sketches)
     return Scored(rows, shown, len(examples))
 
@@ -124,7 +126,8 @@ def _drawings(examples: Sequence[Example], models: Mapping[str, Model], mask: st
     photos = _each(read, [example.photo for example in examples], "Finding subjects")
 
     def drawn(model: Model | None, photo: Photo) -> Sketch:
-        return photo.overlay(model.draw([photo.pixels], [0])[0] if model else trace(photo.pixels))
+        with one_thread():
+            return photo.overlay(model.draw([photo.pixels], [0])[0] if model else trace(photo.pixels))
 
     return {name: _each(partial(drawn, model), photos, name) for name, model in ({TRACE: None} | dict(models)).items()}
 
@@ -142,9 +145,7 @@ def _row(
 
 
 def _each(function: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
-    with one_thread():
-        results: Iterable[R] = in_threads(function, items, usable_cores())
-        return list(tqdm(results, label, len(items), leave=False, disable=None))
+    return list(tqdm(in_threads(function, items, usable_cores()), label, len(items), leave=False, disable=None))
 
 
 def _redrawn_file(url: str) -> Pixels:

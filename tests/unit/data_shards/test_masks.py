@@ -10,6 +10,7 @@ import skimage
 from PIL import Image
 
 from photo2strokes import InputError, Sketcher
+from photo2strokes.common.errors import OutageError
 from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.photos import background
 from photo2strokes.data_shards.photos.photo import subject_mask
@@ -161,3 +162,25 @@ def test_a_whole_scene_is_drawn_to_its_corners_but_without_a_frame():
 
 def test_a_photo_with_no_subject_is_kept_whole():
     assert find_mask(Image.open(PHOTOS / "grass.png")).all()
+
+
+def test_a_pick_replaces_the_mask_that_was_found_without_one(tmp_path):
+    masks = []
+    for pick in ([], ["--box", "0,0,100,100"]):
+        assert command("mask", ROOT / "docs" / "pictures" / "chair.png", "--out", f"{tmp_path}/", *pick).status == 0
+        masks.append(np.asarray(Image.open(tmp_path / "chair.png.png")))
+    assert masks[0][150:].any() and not masks[1][150:].any()
+
+
+def test_a_failure_of_the_networks_is_not_blamed_on_the_photo(monkeypatch):
+    def fail():
+        raise RuntimeError("no kernel")
+
+    monkeypatch.setattr("photo2strokes.model.masks.finder.shared_finder", fail)
+    with pytest.raises(OutageError, match="no kernel"):
+        list(Sketcher.load().draw_all([GARAGE]))
+
+
+def test_a_very_thin_photo_is_drawn_on_its_page():
+    points = Sketcher.load().draw(Image.open(GARAGE).resize((1000, 4)), mask="none").rows()[:, :2]
+    assert (points >= 0).all() and (points <= (1000, 4)).all()
