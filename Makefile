@@ -54,8 +54,7 @@ bench: $(INSTALLED) $(S3_SERVER)
 # The models that ship; see model/builtin/README.md.
 OPEN ?= ../shared/data/everyday/open
 builtin: $(INSTALLED)
-	$(BIN)/python -m tools.builtin.build --quickdraw "$(QUICKDRAW)" --photos "$(OPEN)/objects" "$(OPEN)/people" \
-		--out build/builtin
+	$(BIN)/python -m tools.builtin.build --quickdraw "$(QUICKDRAW)" --photos "$(OPEN)" --out build/builtin
 
 builtin-spatial: $(INSTALLED)
 	$(BIN)/python -m tools.builtin.build_spatial --quickdraw "$(QUICKDRAW)" --out build/builtin-spatial

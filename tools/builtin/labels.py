@@ -1,8 +1,10 @@
 """What pretrained networks say of a photo: its subject, the outlines of its parts, and where the eye is drawn.
 
-These labels are model-made. They are a few kilobytes a photo, and `line_maps.py` turns them into training data.
+These labels are model-made. They are kept in labelled/, a few kilobytes a photo, and `line_maps.py` turns them into
+training data. As a command, this labels the photos that have none yet, but for those in held_out.txt.
 """
 
+import argparse
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -10,13 +12,18 @@ import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image, ImageOps
 from torch import Tensor
+from tqdm import tqdm
 
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.model.masks.patches import GRID, Patches
+from photo2strokes.model.masks.patches import GRID, PatchEncoder, Patches
 from photo2strokes.model.masks.segmenter import SIDE, Segmenter
+from photo2strokes.model.masks.subject import SubjectFinder
 
-REGION_PROMPTS, BLOB_PROMPTS, PROMPTS_PER_PASS = 40, 16, 8
+FOLDER = Path(__file__).with_name("labelled")
+HELD_OUT = Path(__file__).with_name("held_out.txt")  # people and pets, kept for judging faces
+REGION_PROMPTS, BLOB_PROMPTS, PROMPTS_PER_PASS = 40, 16, 4
 MIN_WORTH, MAX_OVERLAP = 0.2, 0.8
 LINE_SPACING, MIN_RUN = 4, 8  # pixels
 
@@ -40,6 +47,10 @@ class Labels(NamedTuple):
         steps, worths, attention, subject = np.load(file).values()
         mask = np.unpackbits(subject).reshape(SIDE, SIDE).view(bool)
         return cls(steps.T.cumsum(0), worths.astype(np.float32), attention.astype(np.float32), mask)
+
+
+def file_of(photo: Path) -> Path:
+    return FOLDER / f"{photo.stem}.npz"
 
 
 def labels_of(segments: tuple[Tensor, Tensor], attention: np.ndarray, subject: np.ndarray) -> Labels:
@@ -104,3 +115,21 @@ def _uncovered(contour: np.ndarray, covered: np.ndarray) -> list[np.ndarray]:
     closed = np.concatenate([contour, contour[:1]])
     edges = np.flatnonzero(np.diff(covered[closed[:, 1], closed[:, 0]] == 0, prepend=False, append=False))
     return [closed[start:stop] for start, stop in edges.reshape(-1, 2) if stop - start >= MIN_RUN]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("photos", type=Path, nargs="+")
+    held_out, given = HELD_OUT.read_text().split(), parser.parse_args().photos
+    sam, encoder = Segmenter(), PatchEncoder()
+    finder = SubjectFinder(sam)
+    for photo in tqdm([photo for photo in given if photo.stem not in held_out and not file_of(photo).exists()]):
+        pixels = np.asarray(ImageOps.exif_transpose(Image.open(photo)).convert("RGB"))
+        embedding, patches = sam.embed(pixels), encoder(pixels)
+        segments = all_segments(sam, embedding, prompts(pixels, patches))
+        attention = patches.attention.mean(1).view(GRID, GRID).numpy()
+        labels_of(segments, attention, finder.settled(embedding, finder.rough(patches)[0])).write(file_of(photo))
+
+
+if __name__ == "__main__":
+    main()
