@@ -70,6 +70,8 @@ def _run_pens(
     paths[:, 0] = torch.cat([position, torch.full_like(position[:, :1], JUMP)], 1)
     for step in range(1, paths.shape[1]):
         distribution = pen(polar.view(state, pens, points, to_ink), state)
+        if step == 1:  # the pen waits off its lines, so it must jump to them
+            distribution.logits[:, polar.BINS :] = -torch.inf
         kinds, moves = distribution.sample(uniform[first_noise[active] + step - 1], temperature)
         is_down, position = kinds == DRAW, state.position + moves
         paths[active, step] = torch.cat([position, kinds[:, None]], 1)

@@ -19,9 +19,10 @@ from photo2strokes.model.masks.patches import Patches
 SIDE = segmenter.SIDE // 4
 SCENE_LOGIT = 2.0  # a photo counts as a scene only if the head is this sure
 MAX_PARTS, MIN_PART = 5, 0.1  # of a group; a part's least area is a fraction of the largest one's
+MIN_PEAK = 0.5  # a part is dropped unless its logit reaches this fraction of the highest
 POINTS_PER_PART = 3
 MIN_AGREEMENT = 0.5  # the IoU below which SAM has found another thing than the head meant
-SAM_LIMIT, HEAD_WEIGHT = 4.0, 0.6  # so the head decides where SAM is unsure, and overrules it where very sure itself
+SAM_LIMIT, HEAD_WEIGHT = 4.0, 0.3  # so the head decides only where SAM is unsure
 QUALITY_WEIGHT = 0.3
 
 
@@ -35,7 +36,10 @@ class SubjectFinder:
         """Returns the head's map, and whether the photo is a scene with no single subject."""
         subject, scene = self.head(head.head_inputs(patches)[None])
         logits = cv2.resize(subject[0].numpy(), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
-        return np.asarray(logits + max(0, 1 - logits.max()), np.float32), bool(scene > SCENE_LOGIT)
+        logits += max(0, 1 - logits.max())
+        _, parts = cv2.connectedComponents((logits > 0).view(np.uint8))
+        is_sure = np.isin(parts, [0, *np.unique(parts[logits > MIN_PEAK * logits.max()])])
+        return np.asarray(np.where(is_sure, logits, -logits), np.float32), bool(scene > SCENE_LOGIT)
 
     def settled(self, embedding: list[Tensor], rough: Floats) -> Floats:
         """Returns the subject with a sharp outline. SAM is asked about each of its parts, so a group stays whole."""

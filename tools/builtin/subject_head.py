@@ -5,6 +5,7 @@ Those masks are SAM's, chosen by a model that looked at them. A photo with no ou
 
 import argparse
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -16,20 +17,41 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from tqdm import tqdm, trange
 
+from photo2strokes.data_shards.photos.background import border
+from photo2strokes.data_shards.raster import Pixels
+from photo2strokes.data_shards.sketches.sketch import Floats
 from photo2strokes.model.masks.head import WEIGHTS, SubjectHead, head_inputs
-from photo2strokes.model.masks.patches import GRID, PatchEncoder
+from photo2strokes.model.masks.patches import GRID, PATCH, PatchEncoder
 from photo2strokes.model.masks.subject import SIDE
 
 LABELS = Path(__file__).with_name("subjects.json")  # by photo: polygons of x, y, x, y… on a grid of SIDE × SIDE
-STEPS, BATCH, PEAK_RATE, SCENE_WEIGHT = 900, 8, 4e-3, 0.1
+STEPS, BATCH, PEAK_RATE, SCENE_WEIGHT = 500, 8, 4e-3, 0.1
+COMPOSITES = 170
 
 
-def target(polygons: list[list[int]]) -> Tensor:
+def mask_of(polygons: list[list[int]]) -> Floats:
     mask = np.zeros((SIDE, SIDE), np.float32)
     for polygon in polygons:
         cv2.fillPoly(inside := np.zeros_like(mask), [np.reshape(polygon, (-1, 2))], 1)
         mask = abs(mask - inside)  # a polygon inside another is a hole
-    return torch.from_numpy(cv2.resize(mask, (2 * GRID,) * 2, interpolation=cv2.INTER_AREA))
+    return mask
+
+
+def composites(examples: list[tuple[Pixels, Floats]]) -> Iterator[tuple[Pixels, Floats]]:
+    """Yields whole subjects pasted into scenes. These teach that scenery is background once there is a subject."""
+    random, side = np.random.default_rng(0), GRID * PATCH
+    scenes = [pixels for pixels, mask in examples if not mask.any()]
+    whole = [(pixels, mask) for pixels, mask in examples if mask.mean() > 0.05 and border(mask).mean() < 0.03]
+    for number in range(COMPOSITES):
+        pixels, mask = (cv2.resize(each, (side, side)) for each in whole[number % len(whole)])
+        x, y, width, height = cv2.boundingRect((mask > 0.5).view(np.uint8))
+        scale = random.uniform(0.3, 0.7) * side / max(width, height)
+        shift = random.uniform(0.3, 0.7, 2) * side - scale * np.array([x + width / 2, y + height / 2])
+        pixels, mask = (
+            cv2.warpAffine(a, np.column_stack([scale * np.eye(2), shift]), (side, side)) for a in (pixels, mask)
+        )
+        scene = cv2.resize(scenes[random.integers(len(scenes))], (side, side))
+        yield np.asarray(cv2.blendLinear(pixels, scene, mask, 1 - mask), np.uint8), np.asarray(mask, np.float32)
 
 
 def train(inputs: Tensor, masks: Tensor) -> SubjectHead:
@@ -54,9 +76,12 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="a folder that holds the labelled photos, at any depth")
     files = {file.stem: file for file in parser.parse_args().photos.rglob("*.jpg")}
     labels, encoder = json.loads(LABELS.read_text()), PatchEncoder()
-    images = (ImageOps.exif_transpose(Image.open(files[name])).convert("RGB") for name in tqdm(labels, "Reading"))
-    inputs = torch.stack([head_inputs(encoder(np.asarray(image))) for image in images])
-    safetensors.torch.save_model(train(inputs, torch.stack(list(map(target, labels.values())))), str(WEIGHTS))
+    images = (ImageOps.exif_transpose(Image.open(files[name])).convert("RGB") for name in labels)
+    examples = list(zip(map(np.asarray, images), map(mask_of, labels.values()), strict=True))
+    examples += composites(examples.copy())
+    inputs = torch.stack([head_inputs(encoder(pixels)) for pixels, _ in tqdm(examples, "Reading")])
+    masks = np.stack([cv2.resize(mask, (2 * GRID,) * 2, interpolation=cv2.INTER_AREA) for _, mask in examples])
+    safetensors.torch.save_model(train(inputs, torch.from_numpy(masks)), str(WEIGHTS))
 
 
 if __name__ == "__main__":
