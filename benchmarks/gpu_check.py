@@ -28,7 +28,7 @@ from photo2strokes.model.training.report import Report
 from photo2strokes.model.training.settings import Settings
 
 TESTS = ("cuda", "objective", "networks", "spatial", "loop", "recipes", "fast_paths")
-PARTS = ("tests", "benchmark", "paper", "spatial", "spatial-experimental", "freehand")
+PARTS = ("tests", "benchmark", "paper", "spatial", "spatial-experimental", "freehand", "freehand-experimental")
 
 
 class Stopwatch(loop.Observer):

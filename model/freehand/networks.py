@@ -35,7 +35,7 @@ class FreehandNetworks(Networks):
 
     DEFAULT_STYLE = Style(tries=1, temperature=0.4)
     VALIDATION_TRIES = 1
-    CAPTURED_BY_DEFAULT, USES_MUON = True, True
+    CAPTURED_BY_DEFAULT, USES_MUON = False, True
 
     def __init__(self, size: FreehandSize) -> None:
         super().__init__()

@@ -78,7 +78,7 @@ class Settings:
     fast: str = _setting(
         "on",
         _one_of("on", "off", "experimental"),
-        "off runs eagerly in float32; experimental uses a CUDA graph for spatial too",
+        "off runs eagerly in float32; experimental uses a CUDA graph for every family",
     )
     alpha: float | None = _setting(None, _WEIGHT, "α, the weight of the KL in each VAE (default: by recipe)")
     lambda_: float | None = _setting(None, _WEIGHT, "λ, the weight of VAE and painted terms (default: by recipe)")
