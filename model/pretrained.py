@@ -32,7 +32,7 @@ class Pretrained:
         import transformers
 
         transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        transformers.logging.disable_progress_bar()
         # Not `dtype=torch.bfloat16`: it changes torch's default for a while, under other threads' feet.
         network = getattr(transformers, architecture).from_pretrained(folder, dtype=torch.float32, **config).eval()
         return network.bfloat16() if has_bfloat16(torch.device("cpu")) else network

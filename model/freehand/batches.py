@@ -24,13 +24,15 @@ from photo2strokes.model.freehand.exercises import exercises
 Random = np.random.Generator
 
 CHANNELS = 4
+NOISE_LEVEL = 110  # of the silhouette's 255: JPEG's ringing around an object on white stays below it
 LOWEST_WORTH = 0.3  # of a person's stroke in a line map; worths vary so that Z_S learns to hold them
 ZOOM, TILT = (-0.25, 0.35), 0.15  # the range of a tile's log scale, and its rotation's standard deviation
 
 
 def with_silhouette(photo: Pixels) -> Pixels:
-    """Returns E_I's input: red, green, blue, and where the photo differs from its background."""
-    return np.asarray(cv2.merge([photo, silhouette(photo)]), np.uint8)
+    """Returns E_I's input: red, green, blue, and where the photo differs from its background by more than noise."""
+    differs = cv2.threshold(silhouette(photo), NOISE_LEVEL, 0, cv2.THRESH_TOZERO)[1]
+    return np.asarray(cv2.merge([photo, differs]), np.uint8)
 
 
 def sketch_map(sketch: Sketch, side: int, worths: Sequence[float] | None = None) -> Pixels:

@@ -121,7 +121,7 @@ class _Coarser(nn.Sequential):
         super().__init__(down, *layers, up, nn.Upsample(scale_factor=2))
 
     def forward(self, grid: Tensor) -> Tensor:
-        change: Tensor = super().forward(grid)
+        change: Tensor = super().forward(grid)  # type: ignore[no-untyped-call]
         return grid + change
 
 

@@ -43,7 +43,7 @@ class MaskFinder:
             low, high = _crop(pick.bounds() if pick else box_of(rough > 0), size)
             near = np.s_[low[1] : high[1], low[0] : high[0]]
             embedding = self.sam.embed(pixels[near])
-            rough = np.asarray(cv2.resize(cv2.resize(rough, size)[near], (SIDE, SIDE)), np.float32)
+            rough = np.asarray(cv2.resize(cv2.resize(rough, tuple(size))[near], (SIDE, SIDE)), np.float32)
             if pick:
                 logits = self.subjects.picked(embedding, rough, pick.within(low / size, high / size))
             else:

@@ -48,4 +48,4 @@ class SubjectHead(nn.Module):
 
 
 def _as_grid(patches: Tensor) -> Tensor:
-    return patches.mT.unflatten(2, (GRID, GRID))
+    return patches.mT.reshape(len(patches), -1, GRID, GRID)

@@ -77,7 +77,7 @@ def _iou(masks: np.ndarray, other: np.ndarray) -> np.ndarray:
 def box_of(mask: np.ndarray) -> np.ndarray:
     """Returns the left, top, right and bottom of a mask of SIDE × SIDE."""
     x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-    return np.array([x, y, x + width, y + height]) / SIDE
+    return np.asarray(np.array([x, y, x + width, y + height]) / SIDE)
 
 
 def _filled(box: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -95,4 +95,4 @@ def _deepest_points(mask: np.ndarray) -> np.ndarray:
         _, deepest, _, point = cv2.minMaxLoc(depth)
         points.append(point if deepest > 1 or not points else points[0])
         cv2.circle(depth, point, int(1.5 * deepest) + 4, 0, -1)
-    return (np.array(points) + 0.5) / SIDE
+    return np.asarray((np.array(points) + 0.5) / SIDE)

@@ -117,7 +117,7 @@ def subjects(url: str, split: str) -> Scored:
 def trace(photo: Pixels) -> Sketch:
     """Returns the baseline that learns nothing: the subject's outline and strongest colour edges, traced at 512 px."""
     curves = ridges.curves(line_map.edge_map(photo), TRACE_FLOOR)[:TRACE_STROKES]
-    return Sketch(tuple(curve.points / line_map.SIDE for curve in curves))
+    return Sketch(tuple(curve.points for curve in curves)).transformed(1 / line_map.SIDE, 0, (1, 1))
 
 
 def _drawings(examples: Sequence[Example], models: Mapping[str, Model], mask: str | None) -> dict[str, list[Sketch]]:
@@ -153,4 +153,4 @@ def _redrawn_file(url: str) -> Pixels:
 
 
 def _shown(examples: Sequence[Example]) -> list[int]:
-    return np.linspace(0, len(examples) - 1, min(SHOWN, len(examples))).astype(int).tolist()
+    return list(map(int, np.linspace(0, len(examples) - 1, min(SHOWN, len(examples)))))

@@ -33,14 +33,17 @@ class FeatureJudge:
     @torch.no_grad()
     def features(self, images: Sequence[Pixels]) -> Tensor:
         """Returns each image's class token. They are cached by the images' content."""
-        digest = hashlib.sha256(b"".join(hashlib.sha256(image.tobytes()).digest() for image in images))
-        if not (file := self.cache / f"features-{self.id}-{digest.hexdigest()[:16]}.safetensors").exists():
-            tokens = []
-            for start in tqdm(range(0, len(images), BATCH), "Judging", leave=False, disable=None):
-                squares = torch.cat([_network_input(image) for image in images[start : start + BATCH]])
-                tokens.append(self._network(squares.to(self._network.device)).last_hidden_state[:, 0].float().cpu())
-            write_tensors(str(file), {"features": torch.cat(tokens)})
-        return read_tensors(str(file))["features"]
+        file = self.cache / f"features-{self.id}.safetensors"
+        known = read_tensors(str(file)) if file.exists() else {}
+        keys = [hashlib.sha256(image.tobytes()).hexdigest()[:24] for image in images]
+        new = [(key, image) for key, image in zip(keys, images, strict=True) if key not in known]
+        for start in tqdm(range(0, len(new), BATCH), "Judging", leave=False, disable=None):
+            names, batch = zip(*new[start : start + BATCH], strict=True)
+            squares = torch.cat(list(map(_network_input, batch))).to(self._network.device, self._network.dtype)
+            known.update(zip(names, self._network(squares).last_hidden_state[:, 0].float().cpu().clone(), strict=True))
+        if new:
+            write_tensors(str(file), known)
+        return torch.stack([known[key] for key in keys])
 
 
 def retrieval_ranks(sketches: Tensor, owners: Sequence[int], photos: Tensor) -> np.ndarray:
@@ -65,7 +68,7 @@ class Probe:
             torch.autograd.backward(value)
             return value
 
-        optimizer.step(loss)  # type: ignore[no-untyped-call]
+        optimizer.step(loss)
 
     def recognised(self, features: Tensor, classes: Sequence[str]) -> np.ndarray:
         guesses = self._logits(features).argmax(1).tolist()

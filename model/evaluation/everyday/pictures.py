@@ -41,7 +41,7 @@ def redrawn(ink: Pixels) -> Pixels:
     matrix = np.column_stack([scale * np.eye(2), SIDE / 2 - scale * np.array([x + width / 2, y + height / 2])])
     lines = centre_lines(np.asarray(cv2.warpAffine(ink, matrix, (SIDE, SIDE)), np.uint8)) * np.uint8(255)
     drawn = cv2.dilate(lines, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (PEN_WIDTH, PEN_WIDTH)))
-    return np.asarray(cv2.cvtColor(~drawn, cv2.COLOR_GRAY2RGB), np.uint8)
+    return np.asarray(cv2.cvtColor(255 - drawn, cv2.COLOR_GRAY2RGB), np.uint8)
 
 
 def contour_f(ink: Pixels, references: list[Pixels], tolerance: float = 0.01) -> float:

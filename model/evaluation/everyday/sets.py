@@ -36,7 +36,7 @@ def read_splits(url: str, split: str, answers: str) -> tuple[list[Example], list
         return _read(url, answers), []
     if split == "test" or not train:
         raise InputError(f"{url}: it has no {split} split")
-    seen, judged, rest = Counter[str](), [], []
+    seen, judged, rest = Counter[str](), list[Example](), list[Example]()
     for example in train:
         seen[example.label] += 1
         (rest if example.label and seen[example.label] > VALIDATION_PER_CLASS else judged).append(example)

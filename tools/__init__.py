@@ -1,0 +1,1 @@
+"""Scripts that build what the repository carries: models, pictures and stored samples."""
