@@ -26,7 +26,7 @@ from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.model_config import ModelConfig
-from photo2strokes.model.networks import from_pixels
+from photo2strokes.model.networks import Stroke5Networks, from_pixels
 from photo2strokes.model.paper.sketch_networks import lengths_of
 
 BATCH = 100
@@ -124,6 +124,7 @@ def save_paper_model_of_peoples_length(manifest: Manifest, size: str, folder: st
 def median_drawn_points(model: Model, manifest: Manifest) -> float:
     """Returns the median number of points in the drawings that a training step generates."""
     nets, size, maker = model.nets, model.config.size.image, model.config.family.batch_maker()
+    assert isinstance(nets, Stroke5Networks)
     photos = TrainingStream(manifest, WorkerBatch(BATCH), 0, size, {"photos"}, batch_maker=maker).batch(0)["photos"]
     latents = nets.translate(from_pixels(torch.from_numpy(photos).to(nets.device)))
     drawn = nets.fakes(latents, nets.seeded_noise(range(BATCH), manifest.preprocessing.max_points))

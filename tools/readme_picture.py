@@ -1,15 +1,16 @@
-"""Renders a chair out of boxes, and has the shipped model draw it, for the README and the manual."""
+"""Makes the pictures of the README and the manual with the shipped model, and renders the tests' chair out of boxes."""
 
 from itertools import product
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from photo2strokes.data_shards import raster
-from photo2strokes.data_shards.photos.background import foreground
 from photo2strokes.sketcher import Sketcher
 
+GALLERY, FAILURES = ("dog", "guitar", "bulb"), ("flowers", "city")
 SIDE = 256
 YAW, PITCH, DISTANCE = 0.6, 0.42, 6.0
 WOOD, CLOTH = (176, 124, 76), (62, 112, 140)
@@ -39,24 +40,18 @@ def chair() -> raster.Pixels:
     return raster.resize(canvas, SIDE)
 
 
-def on_backgrounds(sketcher: Sketcher) -> raster.Pixels:
-    """Returns a sheet of the chair on a gradient with a shadow, two kinds of clutter, and the last auto-masked."""
-    photo, random = chair(), np.random.default_rng(0)
-    mask = foreground(photo)
-    floor = cv2.ellipse(np.zeros((SIDE, SIDE)), (135, 205), (80, 20), 0, 0, 360, 1, -1)
-    light = np.linspace(1, 0.7, SIDE)[:, None] * (1 - 0.4 * cv2.GaussianBlur(floor, (0, 0), 7))
-    hedge, patches = random.uniform((0, 90, 0), (70, 200, 60), (40, 40, 3)), random.uniform(40, 200, (9, 9, 3))
-    clutter = (cv2.resize(colours, (SIDE, SIDE)) for colours in (hedge, patches, patches))
-    backgrounds = [light[..., None] * (235, 225, 205), *clutter]
-    photos = [np.where(mask[..., None], photo, each).astype(np.uint8) for each in backgrounds]
-    read = [sketcher.read(each, given) for each, given in zip(photos, (None, None, None, "auto"), strict=True)]
-    drawn = [raster.on_paper(sketcher.draw(each).transformed(1 / SIDE, 0, (1, 1)).strokes, SIDE) for each in read]
-    return raster.sheet([photos, [each.pixels for each in read], drawn], 128)
+def failures(sketcher: Sketcher, folder: Path) -> raster.Pixels:
+    """Returns a sheet of photos that are drawn badly, above their drawings."""
+    photos = [np.asarray(Image.open(folder / f"{name}.jpg")) for name in FAILURES]
+    drawn = [sketcher.draw(photo).transformed(1 / len(photo), 0, (1, 1)) for photo in photos]
+    paper = [np.dstack([255 - raster.ink(sketch.strokes, SIDE, 0.005)] * 3) for sketch in drawn]
+    return raster.sheet([photos, paper], SIDE)
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).parent.parent / "docs" / "pictures"
-    folder.mkdir(exist_ok=True)
+    folder, sketcher = Path(__file__).parent.parent / "docs" / "pictures", Sketcher.load()
     (folder / "chair.png").write_bytes(raster.encode_png(chair()))
-    (folder / "chair.svg").write_text(Sketcher.load().draw(folder / "chair.png").svg(animated=True))
-    (folder / "backgrounds.png").write_bytes(raster.encode_png(on_backgrounds(Sketcher.load())))
+    for name in GALLERY:
+        drawing = sketcher.draw(folder / "gallery" / f"{name}.jpg")
+        (folder / "gallery" / f"{name}.svg").write_text(drawing.svg(animated=True))
+    Image.fromarray(failures(sketcher, folder / "gallery")).save(folder / "failures.jpg", quality=85)

@@ -21,9 +21,10 @@ def foreground(pixels: Pixels, colour: np.ndarray | None = None, tolerance: floa
     return ~np.asarray(cv2.inRange(pixels, colour - tolerance, colour + tolerance), np.uint8)
 
 
-def silhouette(pixels: Pixels) -> Pixels:
-    """Returns a soft mask that rises to 255 as a pixel differs from the background's colour."""
-    red, green, blue = cv2.split(cv2.absdiff(pixels, (*background_colour(pixels).tolist(), 0)))  # type: ignore[call-overload]
+def silhouette(pixels: Pixels, colour: np.ndarray | None = None) -> Pixels:
+    """Returns a soft mask of how far each pixel differs from the background `colour`, by default the border's."""
+    colour = background_colour(pixels) if colour is None else colour
+    red, green, blue = cv2.split(cv2.absdiff(pixels, (*colour.tolist(), 0)))  # type: ignore[call-overload]
     difference = cv2.max(cv2.max(red, green), blue)
     return np.asarray(cv2.convertScaleAbs(difference, alpha=255 / (1.5 * BACKGROUND_TOLERANCE)), np.uint8)
 

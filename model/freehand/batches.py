@@ -26,12 +26,13 @@ Random = np.random.Generator
 CHANNELS = 4
 NOISE_LEVEL = 110  # of the silhouette's 255: JPEG's ringing around an object on white stays below it
 LOWEST_WORTH = 0.3  # of a person's stroke in a line map; worths vary so that Z_S learns to hold them
+JPEG_CHANCE = 0.4
 ZOOM, TILT = (-0.25, 0.35), 0.15  # the range of a tile's log scale, and its rotation's standard deviation
 
 
-def with_silhouette(photo: Pixels) -> Pixels:
+def with_silhouette(photo: Pixels, background: np.ndarray | None = None) -> Pixels:
     """Returns E_I's input: red, green, blue, and where the photo differs from its background by more than noise."""
-    differs = cv2.threshold(silhouette(photo), NOISE_LEVEL, 0, cv2.THRESH_TOZERO)[1]
+    differs = cv2.threshold(silhouette(photo, background), NOISE_LEVEL, 0, cv2.THRESH_TOZERO)[1]
     return np.asarray(cv2.merge([photo, differs]), np.uint8)
 
 
@@ -49,7 +50,7 @@ class TileBatchMaker(BatchMaker):
         rows = [self._sketch_row(sketches[n * each : (n + 1) * each], random) for n in range(self.size)]
         batch = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
         if samples.photos:
-            batch["photos"] = np.stack([_recoloured(photo, random) for photo in samples.photos])
+            batch["photos"] = np.stack([_recoloured(_compressed(photo, random), random) for photo in samples.photos])
         if "edges" in self.needs:
             batch["edges"] = np.stack(samples.edges)[:, None]
         return batch
@@ -92,6 +93,18 @@ class TileBatchMaker(BatchMaker):
             row["synthetic_photos"] = with_silhouette(painting.paint_exactly(shapes, side, random))[None]
             row["synthetic_targets"] = sketch_map(shapes, side)[None]
         return row
+
+
+def _compressed(tile: Pixels, random: Random) -> Pixels:
+    """Sometimes makes a tile an enlarged JPEG. Cut-outs have no ringing around them, but product photos do."""
+    colours, side = cv2.cvtColor(tile, cv2.COLOR_RGBA2RGB), len(tile)
+    if random.random() > JPEG_CHANCE or not len(outside := colours[tile[..., 3] == 0]):
+        return tile
+    small = raster.resize(np.asarray(colours, np.uint8), round(side / random.uniform(1, 3)))
+    jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(45, 92))])[1]
+    decoded = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
+    enlarged = cv2.resize(decoded, (side, side), interpolation=cv2.INTER_CUBIC)
+    return with_silhouette(np.asarray(enlarged, np.uint8), np.median(outside[::16], axis=0))
 
 
 def _recoloured(tile: Pixels, random: Random) -> Pixels:

@@ -46,7 +46,9 @@ class NextMove(NamedTuple):
         by_kind = self.logits[:, :-1].unflatten(1, (2, BINS))
         kinds = _categorical(torch.cat([by_kind.logsumexp(2), self.logits[:, -1:]], 1) / temperature, uniform[:, :1])
         moving = kinds.clamp(max=DRAW)
-        bins = _categorical(by_kind[torch.arange(len(kinds)), moving] / temperature, uniform[:, 1:2])
+        bins = _categorical(
+            by_kind[torch.arange(len(kinds), device=kinds.device), moving] / temperature, uniform[:, 1:2]
+        )
         mean, log_scale = self._place(moving * BINS + bins)
         place = mean + temperature * log_scale.exp() * uniform[:, 2:].logit(0.01)
         return kinds, polar.from_polar(place + torch.stack([bins // RINGS, bins % RINGS], 1))

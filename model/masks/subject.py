@@ -24,6 +24,8 @@ POINTS_PER_PART = 3
 MIN_AGREEMENT = 0.5  # the IoU below which SAM has found another thing than the head meant
 SAM_LIMIT, HEAD_WEIGHT = 4.0, 0.3  # so the head decides only where SAM is unsure
 QUALITY_WEIGHT = 0.3
+SURE_QUALITY = 0.75  # of the best reading's; a point means the largest reading that is this good
+MIN_SHARE = 0.25  # a reading that is less of the subject under the point is only a part of it
 
 
 class SubjectFinder:
@@ -62,12 +64,16 @@ class SubjectFinder:
         prompts = torch.tensor([pick.points]) if pick.points else None, torch.tensor([pick.box]) if pick.box else None
         found = self.sam.segments(embedding, *prompts)
         readings, quality = found.logits[0].numpy(), found.quality[0].numpy()
-        area = (readings > 0).mean((1, 2))
         if pick.box:
             fit = np.array([_iou(_filled(box_of(reading > 0)), _filled(pick.box)) for reading in readings])
-        else:
-            fit = _iou(readings > 0, rough > 0) + 0.5 * np.sqrt(area / (area.max() or 1))
-        return np.asarray(readings[(fit + quality).argmax()], np.float32)
+            return np.asarray(readings[(fit + quality).argmax()], np.float32)
+        areas = (readings > 0).sum((1, 2))
+        best = (areas * (quality >= SURE_QUALITY * quality.max())).argmax()
+        _, parts = cv2.connectedComponents((rough > 0).view(np.uint8))
+        x, y = (np.array(pick.points) * SIDE).astype(int).clip(max=SIDE - 1).T
+        if parts[y, x].all() and areas[best] < MIN_SHARE * (whole := np.isin(parts, parts[y, x])).sum():
+            return self.settled(embedding, np.where(whole, rough, -abs(rough)))
+        return np.asarray(readings[best], np.float32)
 
 
 def _iou(masks: np.ndarray, other: np.ndarray) -> np.ndarray:

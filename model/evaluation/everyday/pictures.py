@@ -36,7 +36,7 @@ def centre_lines(ink: Pixels) -> np.ndarray:
 
 def redrawn(ink: Pixels) -> Pixels:
     """Returns the lines fitted to a square and drawn with one pen, in RGB. Size and pen width would give rows away."""
-    x, y, width, height = cv2.boundingRect((ink > 0.35 * ink.max()).view(np.uint8))
+    x, y, width, height = cv2.boundingRect(centre_lines(ink).view(np.uint8))
     scale = (1 - 2 * MARGIN) * SIDE / max(width, height, 1)
     matrix = np.column_stack([scale * np.eye(2), SIDE / 2 - scale * np.array([x + width / 2, y + height / 2])])
     lines = centre_lines(np.asarray(cv2.warpAffine(ink, matrix, (SIDE, SIDE)), np.uint8)) * np.uint8(255)

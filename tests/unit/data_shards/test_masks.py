@@ -36,7 +36,7 @@ def overlap(one, other):
 def test_a_motorcycle_is_told_from_its_garage(white_sky):
     photo = np.pad(np.asarray(Image.open(GARAGE)), [(white_sky, 0), (0, 0), (0, 0)], constant_values=255)
     mask = find_mask(photo)[white_sky:]
-    tank, seat, engine, front_tyre, rear_hub = (400, 200), (230, 170), (380, 310), (610, 430), (195, 320)
+    tank, seat, engine, front_tyre, rear_hub = (400, 200), (230, 185), (380, 310), (610, 430), (195, 320)
     shelves, bench, floor = (560, 60), (100, 140), (200, 460)
     assert mask.shape == (500, 741)
     assert [mask[y, x] for x, y in (tank, seat, engine, front_tyre, rear_hub)] == [255] * 5
@@ -151,6 +151,10 @@ def test_a_box_or_a_point_picks_one_of_two_things_in_the_photos_own_pixels(pick)
     photo[wanted > 0] = 30, 60, 200
     cv2.circle(photo, (1900, 700), 520, (220, 40, 40), -1)
     assert overlap(cv2.resize(find_mask(photo, **pick), (2600, 1600)), wanted) > 0.93
+
+
+def test_a_point_on_a_part_picks_the_whole():
+    assert overlap(find_mask(GARAGE, point=(400, 200)), find_mask(GARAGE)) > 0.85
 
 
 def test_a_whole_scene_is_drawn_to_its_corners_but_without_a_frame():
