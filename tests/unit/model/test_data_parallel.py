@@ -8,7 +8,7 @@ from photo2strokes.data_shards.loading.stream import WorkerBatch
 from tests.support.helpers import batch_of, flat, new_networks, new_stepper, relative_error, train_locally
 from tests.support.runs import join_two_workers, on_two_workers
 
-RECIPES = ("spatial", "paper")
+RECIPES = ("spatial", "freehand", "paper")
 BATCH = 5  # uneven, so that the shares' weights matter
 
 

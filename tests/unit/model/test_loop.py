@@ -35,7 +35,7 @@ from tests.support.helpers import (
 )
 
 pytestmark = pytest.mark.usefixtures("quick_validation")
-both_recipes = pytest.mark.parametrize("recipe", ["spatial", "paper"])
+every_family = pytest.mark.parametrize("recipe", ["spatial", "freehand", "paper"])
 
 
 def weights(model):
@@ -56,7 +56,7 @@ def test_a_run_changes_all_ten_networks_and_reports_every_term(data, device):
     assert 0 <= validation.metrics["validation/score"] <= 1
 
 
-@both_recipes
+@every_family
 def test_a_resumed_run_ends_where_an_undisturbed_one_does(data, device, tmp_path, recipe):
     whole, recorder = train_locally(data, device, tmp_path, steps=14, validations=2, recipe=recipe)
     resumed, later = train_locally(
@@ -70,7 +70,7 @@ def test_a_resumed_run_ends_where_an_undisturbed_one_does(data, device, tmp_path
         assert relative_error(weights(resumed) - halfway, weights(whole) - halfway) < 0.1
 
 
-@both_recipes
+@every_family
 def test_a_run_that_is_asked_to_stop_saves_at_that_step_and_resumes_exactly(data, tmp_path, recipe):
     settings = {"steps": 14, "validations": 2, "recipe": recipe}
     _, recorder = train_locally(data, folder=tmp_path, stop_after=9, **settings)
@@ -108,7 +108,7 @@ def test_the_seed_decides_the_run(data):
     assert not torch.equal(first, other)
 
 
-@both_recipes
+@every_family
 def test_links_between_photos_and_sketches_change_no_weight(data, tmp_path, recipe):
     copy = replace(data, url=str(shutil.copytree(data.url, tmp_path / "copy")))
     unlinked = tuple(shard for shard in data.shards if shard.kind != "links")
@@ -147,7 +147,7 @@ def test_the_full_objective_can_overfit_a_few_sketches(data):
     assert np.median(np.concatenate(misses)) < 0.01  # of the page; the offsets themselves are about 0.3
 
 
-@both_recipes
+@every_family
 def test_no_weight_changes_from_the_first_loss_that_is_not_finite(data, device, recipe):
     stepper, batch = new_stepper(WorkerBatch(4), device, fast="on", recipe=recipe), batch_of(data, 4, recipe=recipe)
     stepper.step(batch, 0, 1e-3)

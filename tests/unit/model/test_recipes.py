@@ -34,6 +34,8 @@ def test_each_ablation_lacks_what_its_name_says():
     ("recipe", "expected"),
     [
         ("spatial", ALL_TEN),
+        ("freehand", ALL_TEN),
+        ("freehand-no-gan", CODERS | {"T_IS", "T_SI"}),
         ("spatial-no-gan", CODERS | {"T_IS", "T_SI"}),
         ("spatial-no-cycle", ALL_TEN),
         ("spatial-no-painted", ALL_TEN),
