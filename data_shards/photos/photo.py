@@ -19,6 +19,7 @@ from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 
 SEARCH_SIDE = 1024  # a larger photo is first averaged down, which also keeps noise from counting as the object
 FRAME_WIDTH = 0.012  # of the square; a line this near the photo's edge is that edge
+MIN_CUT = 0.08  # of an edge; a subject that covers less of it only touches it
 
 FindSubject = Callable[[Pixels, Pick], Pixels]
 """Returns the mask of a cluttered photo's subject, given a pick in fractions of the photo."""
@@ -75,7 +76,7 @@ def read_photo(
     `mask` is an image, NO_MASK for the whole scene, or AUTO_MASK to search whatever is not on white.
     """
     with opened(source, max(SEARCH_SIDE, 2 * preprocessing.image_size)) as picture:
-        pixels, colour, _, (x, y), is_from_a_scene = _separated(picture, mask, pick, find_subject)
+        pixels, colour, found, (x, y), is_from_a_scene = _separated(picture, mask, pick, find_subject)
         left, top, width, height = background.object_box(pixels, colour)
     side = round(max(width, height) / (1 - 2 * preprocessing.margin))
     left, top = left - (side - width) // 2, top - (side - height) // 2
@@ -83,7 +84,7 @@ def read_photo(
     square.paste(Image.fromarray(pixels), (-left, -top))
     square = square.resize((preprocessing.image_size,) * 2, Image.Resampling.BICUBIC)
     corner = (x + left) * picture.step, (y + top) * picture.step
-    frame = tuple(picture.step * at for at in (x, y, x + pixels.shape[1], y + len(pixels)) if is_from_a_scene)
+    frame = _cutting_edges(found, (x, y), picture.step) if is_from_a_scene and found is not None else ()
     return Photo(np.asarray(square), corner, side * picture.step, picture.size, frame)
 
 
@@ -97,6 +98,13 @@ def subject_mask(source: PhotoSource, pick: Pick, find_subject: FindSubject) -> 
         background.foreground(pixels, colour) if found is None else found
     )
     return mask
+
+
+def _cutting_edges(mask: Pixels, corner: tuple[int, int], step: int) -> tuple[float, ...]:
+    """Returns the left, top, right and bottom of a photo, with infinity for each that does not cut the subject off."""
+    places = step * np.concatenate([corner, np.add(corner, mask.shape[::-1])])
+    cuts = [(edge > 127).mean() > MIN_CUT for edge in (mask[:, 0], mask[0], mask[:, -1], mask[-1])]
+    return tuple(np.where(cuts, places, np.inf).tolist())
 
 
 def _separated(picture: Picture, mask: PhotoSource | None, pick: Pick, find_subject: FindSubject | None) -> _Separated:

@@ -11,9 +11,12 @@ MAX_GAP = 12.0  # pixels that a curve may bridge, if it goes straight on
 MAX_LINK_COST = 1.6
 HEADING_PIXELS = 7  # an end's heading is measured over this many
 FULL_LENGTH = 60  # pixels; a shorter open curve is worth less
-MIN_LENGTH = 6
+SHORTEST_COUNTED, LENGTH_POWER = 0.3, 0.2
+MIN_LENGTH, SPOT_STRENGTH = 6, 0.2  # what is shorter is kept only as a spot, if it is this strong
+SPOT_CLEARANCE = 6  # pixels
 MIN_BEND = 0.02  # of a crest's height, per square pixel
 MAX_BRANCHES = 600
+_SPOT = np.array([(0, -2), (2, 0), (0, 2), (-2, 0), (0, -2)])
 _STAIR = np.array([[0, 1, 0], [-1, 1, 1], [-1, -1, 0]])  # a needless corner pixel, which looks like a fork
 
 
@@ -29,19 +32,29 @@ class Curve(NamedTuple):
 
     @property
     def worth(self) -> float:
-        """What curves are ranked by. A small ring, such as an eye, counts as a long line."""
-        return float(self.strength * (max(len(self.points) / FULL_LENGTH, float(self.is_closed))) ** 0.3)
+        """What curves are ranked by. Length counts for little, and a small ring as a long line, or eyes would go."""
+        length = max(len(self.points) / FULL_LENGTH, 1 if self.is_closed else SHORTEST_COUNTED)
+        return float(self.strength * length**LENGTH_POWER)
 
 
 def curves(line_map: Floats, floor: float) -> list[Curve]:
     """Returns the ridges that are higher than `floor`, the worthiest first."""
     branches = sorted(_branches(_thin_ridges(line_map, floor)), key=len, reverse=True)[:MAX_BRANCHES]
     strengths = np.array([line_map[branch[:, 1], branch[:, 0]].mean() for branch in branches])
-    found = []
-    for chain in _chains(branches, strengths):
-        if len(pixels := np.concatenate(chain)) >= MIN_LENGTH:
-            found.append(Curve(_smoothed(pixels), float(line_map[pixels[:, 1], pixels[:, 0]].mean())))
+    chains = [np.concatenate(chain) for chain in _chains(branches, strengths)]
+    lines = [pixels for pixels in chains if len(pixels) >= MIN_LENGTH]
+    lines += _spots(line_map, [line for line in lines if line_map[line[:, 1], line[:, 0]].mean() > SPOT_STRENGTH / 2])
+    found = (Curve(_smoothed(pixels), float(line_map[pixels[:, 1], pixels[:, 0]].mean())) for pixels in lines)
     return sorted(found, key=lambda curve: -curve.worth)
+
+
+def _spots(line_map: Floats, lines: list[np.ndarray]) -> list[np.ndarray]:
+    """Returns a tiny ring on each peak that no line passes. A small eye is a peak and has no ridge."""
+    window = np.ones((2 * SPOT_CLEARANCE + 1,) * 2, np.uint8)
+    covered = cv2.polylines(np.zeros(line_map.shape, np.uint8), lines, False, 1, 2 * SPOT_CLEARANCE)
+    is_spot = (line_map > SPOT_STRENGTH) & (line_map == cv2.dilate(line_map, window)) & (covered == 0)
+    peaks = np.argwhere(is_spot[2:-2, 2:-2])[:MAX_BRANCHES, ::-1] + 2
+    return [peak + _SPOT for peak in peaks]
 
 
 def _thin_ridges(line_map: Floats, floor: float) -> np.ndarray:

@@ -17,8 +17,8 @@ from photo2strokes.model.style import Style
 
 DETAILS = (0, 0.5, 1)
 MAX_CURVES = (5, 34, 140)  # at each of DETAILS
-MIN_WORTH = (0.3, 0.17, 0.08)  # likewise, so that a simple object is not padded out with noise
-RIDGE_FLOOR = 0.06
+MIN_WORTH = (0.3, 0.16, 0.05)  # likewise, so that a simple object is not padded out with noise
+RIDGE_FLOOR = 0.05
 MIN_MOVES, MOVES_PER_POINT = 12, 0.8  # a pen is stopped after this many moves, several times what a person needs
 INK_COST = 0.3  # of a pixel of ink, where a pixel of line left undrawn costs 1
 
