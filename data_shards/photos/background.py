@@ -9,6 +9,7 @@ BACKGROUND_TOLERANCE = 15  # of 255, in any channel
 WHITE = np.full(3, 255.0)
 PLAIN_SHARE, WHITE_SHARE = 0.75, 0.4  # fractions of the border that must fit one gradient, or else be white
 WHITE_BOTTOM = 0.05  # likewise, of the bottom row
+MAX_PIECES, SPECK_AREA = 15, 5e-5  # of a foreground on a plain background; smaller pieces do not count
 GRAIN = 3  # noise level, of 255; a background that varies less is left as it is
 
 WithBackground = tuple[Pixels, np.ndarray]
@@ -37,6 +38,13 @@ def is_white(pixels: Pixels) -> bool:
     """Returns whether the background is white. Objects may touch the border, but only ground fills the bottom."""
     share, bottom = ((part.min(1) >= 255 - GRAIN).mean() for part in (border(pixels), pixels[-1]))
     return bool(share >= PLAIN_SHARE or (share >= WHITE_SHARE and bottom > WHITE_BOTTOM))
+
+
+def is_scenery(mask: Pixels) -> bool:
+    """Returns whether a foreground holds more than objects: a horizon that reaches two sides, or a texture's specks."""
+    sides = sum(bool((edge > 0).mean() > 0.01) for edge in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))
+    areas = cv2.connectedComponentsWithStats(mask)[2][1:, cv2.CC_STAT_AREA]
+    return bool(sides >= 2 or (areas > SPECK_AREA * mask.size).sum() > MAX_PIECES)
 
 
 def is_blank(pixels: Pixels) -> bool:

@@ -19,6 +19,7 @@ from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 
 SEARCH_SIDE = 1024  # a larger photo is first averaged down, which also keeps noise from counting as the object
 FRAME_WIDTH = 0.012  # of the square; a line this near the photo's edge is that edge
+MAX_OBJECT = 0.88  # of a photo on white; what covers more is a scene with a white border
 MIN_CUT = 0.08  # of an edge; a subject that covers less of it only touches it
 
 FindSubject = Callable[[Pixels, Pick], Pixels]
@@ -130,8 +131,10 @@ def _separated(picture: Picture, mask: PhotoSource | None, pick: Pick, find_subj
 def _on_plain_background(pixels: Pixels, *, only_white: bool) -> background.WithBackground | None:
     """Returns the photo with its background made flat, or None if that is not plain."""
     if background.is_white(pixels):
-        return without_shadows(pixels, background.WHITE), background.WHITE
+        flat = without_shadows(pixels, background.WHITE), background.WHITE
+        return None if (background.foreground(*flat) > 0).mean() > MAX_OBJECT else flat
     if only_white or not (evened := background.evened(pixels)):
         return None
     pixels, colour = evened
-    return background.without_grain(without_shadows(pixels, colour), colour), colour
+    flat = background.without_grain(without_shadows(pixels, colour), colour), colour
+    return None if background.is_scenery(background.foreground(*flat)) else flat

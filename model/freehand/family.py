@@ -38,9 +38,9 @@ _TINY = FreehandSize(128, latent=8, width=8, depth=1, pen=32)
 _SMALL = FreehandSize(512, latent=24, width=32, depth=4, pen=128)
 _FULL = FreehandSize(512, latent=32, width=64, depth=6, pen=256)
 _PRESETS = {
-    "tiny": Preset(_TINY, 4, steps=200, learning_rate=6e-3, alpha=0.01, lambda_=10.0, gamma=3.0),
-    "small": Preset(_SMALL, 2, steps=3_000, learning_rate=2e-3, alpha=0.01, lambda_=10.0, gamma=3.0),
-    "full": Preset(_FULL, 32, steps=10_000, learning_rate=1.5e-3, alpha=0.01, lambda_=10.0, gamma=3.0),
+    "tiny": Preset(_TINY, 4, steps=200, learning_rate=6e-3, alpha=0.01, lambda_=60.0, gamma=30.0),
+    "small": Preset(_SMALL, 2, steps=3_000, learning_rate=2e-3, alpha=0.01, lambda_=60.0, gamma=30.0),
+    "full": Preset(_FULL, 32, steps=10_000, learning_rate=1.5e-3, alpha=0.01, lambda_=60.0, gamma=30.0),
 }
 FREEHAND = Family(
     "freehand",

@@ -37,7 +37,7 @@ VALIDATION_PHOTOS, PHOTO_SHARDS = 12, 2
 SKETCHES_PER_CLASS = 70
 DRAWING = ("E_I", "G_S", "T_IS")
 WARM_UP_STEPS = {"lines": 3200, "pen": 2000}
-FULL_OBJECTIVE = {"steps": 500, "batch": 4, "learning_rate": 1.5e-3, "validations": 1}
+FULL_OBJECTIVE = {"steps": 300, "batch": 4, "learning_rate": 1.5e-3, "validations": 1}
 
 
 def pack_data(quickdraw: str, photos: list[Path], out: Path) -> None:

@@ -12,7 +12,7 @@ from photo2strokes.common.errors import InputError
 from photo2strokes.common.input_files import InputFiles
 from photo2strokes.data_shards.photos.images import PHOTO_SUFFIXES
 
-VALIDATION_PER_CLASS = 2
+VALIDATION_PER_CLASS = 1  # more would leave the probe few sketches, as Sketchy's first photos have most of them
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Example:
 def read_splits(url: str, split: str, answers: str) -> tuple[list[Example], list[Example]]:
     """Returns the examples to judge, and those that a judge may learn from.
 
-    Without a `validation` folder, that split is cut from `train`: the first photos of each class, or all of it.
+    Without a `validation` folder, that split is cut from `train`: the first photo of each class, or all of it.
     """
     train = _read(storage.join(url, "train"), answers) if storage.is_folder(storage.join(url, "train")) else []
     if storage.is_folder(storage.join(url, split)):

@@ -85,6 +85,15 @@ def test_a_distinct_object_is_cut_out_of_clutter_alike_each_time():
     assert np.array_equal(photo.pixels, again.pixels)
 
 
+@pytest.mark.parametrize("kind", ["horizon", "white border"])
+def test_scenery_that_only_looks_plain_is_searched(kind):
+    horizon = picture(np.where(abs(Y - 0.9) < 0.03, 40, 180))
+    bordered = np.pad(picture(clutter()), [(4, 4), (4, 4), (0, 0)], constant_values=255)
+    pixels = horizon if kind == "horizon" else bordered
+    found = read_photo(pixels, PREPROCESSING, find_subject=lambda seen, pick: cv2.resize(SHAPE, seen.shape[1::-1]))
+    assert found.side == pytest.approx(280, abs=10)
+
+
 def test_a_bad_mask_is_named():
     for mask, cause in ((SHAPE.T, "400 × 600 does not fit"), (0 * SHAPE, "all black"), (b"no", "not an image")):
         with pytest.raises(InputError, match=f"the mask: .*{cause}"):

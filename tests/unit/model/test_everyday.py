@@ -36,8 +36,8 @@ def write_set(folder, photos, sketches=2):
 def test_validation_photos_are_cut_from_train_and_the_judge_never_learns_from_them(tmp_path):
     write_set(tmp_path / "train", {f"{c}/p-{n}": shape(c, n) for c in (3, 4) for n in range(3)})
     judged, rest = read_splits(str(tmp_path), "validation", "sketches")
-    assert [(each.label, len(each.answers)) for each in judged] == [("3", 2), ("3", 2), ("4", 2), ("4", 2)]
-    assert len(rest) == 2 and not {each.photo for each in judged} & {each.photo for each in rest}
+    assert [(each.label, len(each.answers)) for each in judged] == [("3", 2), ("4", 2)]
+    assert len(rest) == 4 and not {each.photo for each in judged} & {each.photo for each in rest}
     with pytest.raises(InputError, match="no test split"):
         read_splits(str(tmp_path), "test", "sketches")
 
