@@ -16,10 +16,11 @@ from photo2strokes.model.freehand.polar import FAR_INK, PAGE, SPACING, PenState
 from photo2strokes.model.style import Style
 
 DETAILS = (0, 0.5, 1)
-MAX_CURVES = (5, 34, 140)  # at each of DETAILS
-MIN_WORTH = (0.3, 0.16, 0.05)  # likewise, so that a simple object is not padded out with noise
+MAX_CURVES = (5, 38, 150)  # at each of DETAILS
+MIN_WORTH = (0.3, 0.13, 0.05)  # likewise, so that a simple object is not padded out with noise
 RIDGE_FLOOR = 0.05
 MIN_MOVES, MOVES_PER_POINT = 12, 0.8  # a pen is stopped after this many moves, several times what a person needs
+MAX_LEFT = 4  # a pen may not end while more of its points lie far from its ink, or one slip would lose half an outline
 INK_COST = 0.3  # of a pixel of ink, where a pixel of line left undrawn costs 1
 
 
@@ -69,7 +70,8 @@ def _run_pens(
     paths = position.new_full((len(groups), int(limits.max()) + 1, 3), END)
     paths[:, 0] = torch.cat([position, torch.full_like(position[:, :1], JUMP)], 1)
     for step in range(1, paths.shape[1]):
-        distribution = pen(polar.view(state, pens, points, to_ink), state)
+        distribution = pen(seen := polar.view(state, pens, points, to_ink), state)
+        distribution.logits[:, -1].masked_fill_(seen[..., polar.FAR].expm1().sum((1, 2)) > MAX_LEFT, -torch.inf)
         if step == 1:  # the pen waits off its lines, so it must jump to them
             distribution.logits[:, polar.BINS :] = -torch.inf
         kinds, moves = distribution.sample(uniform[first_noise[active] + step - 1], temperature)

@@ -16,7 +16,7 @@ BINS = ANGLES * RINGS
 FIRST_RADIUS, GROWTH = 4.0, 1.5  # ring n begins at FIRST_RADIUS · (GROWTHⁿ − 1)
 NEAR_INK, FAR_INK = 4.0, 12.0  # a point counts as drawn, closely or loosely, if ink passes this near
 BIN_CHANNELS = 6
-CENTROID = slice(3, 5)
+FAR, CENTROID = 2, slice(3, 5)  # among those channels
 
 
 class PenState(NamedTuple):

@@ -24,7 +24,7 @@ def write_set(folder, photos, sketches=2):
     """Writes polygons on white, with their outlines as sketches and their insides as masks."""
     for name, polygon in photos.items():
         blank = np.full((160, 200, 3), 255, np.uint8)
-        files = {f"photos/{name}.jpg": cv2.fillPoly(blank.copy(), [polygon], (60, 90, 160))}
+        files = {f"photos/{name}.png": cv2.fillPoly(blank.copy(), [polygon], (60, 90, 160))}
         files[f"masks/{name}.png"] = cv2.fillPoly(0 * blank, [polygon], (255,) * 3)
         for n in range(sketches):
             files[f"sketches/{name}-{n}.png"] = cv2.polylines(blank.copy(), [polygon], True, 0, 2 + n)
