@@ -18,11 +18,12 @@ SHOWN, SIDE = 12, 128
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--minutes", default="1.5", help="how long to train (default: %(default)s)")
+    parser.add_argument("--steps", help="train for this many updates instead")
 
 
 def run(options: argparse.Namespace) -> Result:
     settings = {
-        "minutes": options.minutes,
+        **({"steps": options.steps} if options.steps else {"minutes": options.minutes}),
         "workers": 2,
         "device": "cpu",
         "init": BUILTIN_SPATIAL,

@@ -6,6 +6,7 @@ from functools import cache
 import cv2
 import numpy as np
 
+from photo2strokes.data_shards.photos.masks import HAZE
 from photo2strokes.data_shards.photos.pick import Pick
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketches.sketch import Floats
@@ -72,4 +73,5 @@ def _cleaned(logits: Floats, size: np.ndarray) -> Pixels:
         is_piece = areas >= SPECK * areas.max()
         kept = np.where(parents < 0, is_piece, is_piece[parents] & (areas >= PINHOLE * areas.max()))
         cv2.fillPoly(mask, [contours[int(index)] for index in np.flatnonzero(kept)], 255)
-    return np.asarray(cv2.resize(mask, tuple(size), interpolation=cv2.INTER_AREA), np.uint8)
+    smooth = cv2.resize(mask, tuple(size), interpolation=cv2.INTER_AREA)
+    return np.asarray(smooth * (smooth > 255 * HAZE[1]), np.uint8)  # so that it reads back from a file unchanged

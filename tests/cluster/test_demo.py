@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_the_demo_ends_with_its_best_checkpoints_drawings_of_held_out_photos(tmp_path):
-    demo = ["photo2strokes", "demo", "--minutes", 0.1, "--json"]
+    demo = ["photo2strokes", "demo", "--steps", 20, "--json"]
     with Started(demo, tmp_path, {"PHOTO2STROKES_HOME": str(tmp_path)}, tmp_path) as run:
         run.finish().assert_nothing_is_left()
     assert "recipe spatial" in run.err and "init builtin" in run.err and "on 2 workers" in run.err

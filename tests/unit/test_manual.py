@@ -4,7 +4,6 @@ Only the lengths of the runs are changed. Resuming and serving, which need anoth
 """
 
 import json
-import os
 import pickle
 import re
 import shlex
@@ -20,7 +19,7 @@ from PIL import Image
 
 from photo2strokes.data_shards.formats.readers import sketch_files
 from photo2strokes.data_shards.photos import background
-from photo2strokes.distributed.tracking.mlflow_store import mlflow
+from photo2strokes.distributed.tracking.mlflow_store import mlflow, tracking_uri
 from photo2strokes.jobs import cli
 from tests.support.helpers import ROOT, command
 from tests.support.processes import Started
@@ -107,9 +106,9 @@ def test_the_manuals_calls_work_one_after_the_other(work, tmp_path):
                 config = run.finish().facts.get("config", config)
         else:
             assert_works(arguments)
+    store = {"MLFLOW_TRACKING_URI": tracking_uri()}
     mlflow.set_tracking_uri(None)
     code = "\n".join(dict.fromkeys(blocks([*RELEASED, *PAGES], "python")))
-    store = {"MLFLOW_TRACKING_URI": f"sqlite:///{os.environ['PHOTO2STROKES_HOME']}/mlflow.db"}
     with Started([sys.executable, "-c", code], tmp_path, store, Path.cwd()) as run:
         run.finish()
     assert Image.open("imagined.png").size == (256, 256) and "<path" in Path("chair.svg").read_text()

@@ -145,7 +145,7 @@ def test_the_edge_trace_is_far_from_peoples_sketches(chairs, backbone):
     judge = KidJudge(canvas.render(list(shards.read_sketches(chairs, "train"))[:400], 112), backbone)
     pairs = shards.read_pairs(chairs, "validation", 256)
     people, trace = (
-        judge.kid(canvas.render(sketches, 112), groups, np.ones((1, len(groups))))[0]
+        judge.distance(canvas.render(sketches, 112), groups, np.ones((1, len(groups))))[0]
         for sketches, groups in [
             (pairs.sketches, pairs.owners),
             ([geometry.edge_trace(p) for p in pairs.photos], np.arange(len(pairs.photos))),
