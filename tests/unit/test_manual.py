@@ -69,6 +69,7 @@ def test_every_command_in_the_manual_is_understood():
 
 @pytest.fixture
 def work(raw_files, tmp_path, monkeypatch):
+    mlflow.set_tracking_uri(None)  # or the commands would use the store of whichever test ran before
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     lay_out_the_files_that_they_name(raw_files)
