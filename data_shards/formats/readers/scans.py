@@ -116,7 +116,7 @@ def centre_lines(ink: np.ndarray) -> list[Floats]:
     """Returns the centre lines of an ink mask as unordered strokes."""
     from skimage.morphology import skeletonize
 
-    skeleton = skeletonize(ink).astype(np.uint8)  # type: ignore[no-untyped-call]
+    skeleton = skeletonize(ink).astype(np.uint8)
     strokes = _strokes(skeleton, line_width=ink.sum() / skeleton.sum()) if ink.any() else []
     if len(strokes) > MAX_STROKES:
         raise ValueError(f"it has over {MAX_STROKES:,} strokes, too many for a drawing")
