@@ -97,8 +97,8 @@ def recurrent(lstm: nn.LSTM, inputs: Tensor, state: tuple[Tensor, Tensor] | None
 def one_thread() -> Iterator[None]:
     """Runs a small job on one torch thread, which also makes its rounding independent of the number of cores."""
     with _threads_lock:  # a thread that starts during another's job would take 1 for the number to restore
-        _threads_before.append(_threads_before[0] if _threads_before else torch.get_num_threads())
-        torch.get_num_threads()  # a thread's first call into torch resets its number
+        threads = torch.get_num_threads()  # always called, as a thread's first call into torch resets its number
+        _threads_before.append(_threads_before[0] if _threads_before else threads)
         torch.set_num_threads(1)
     try:
         yield

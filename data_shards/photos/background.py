@@ -40,9 +40,14 @@ def is_white(pixels: Pixels) -> bool:
     return bool(share >= PLAIN_SHARE or (share >= WHITE_SHARE and bottom > WHITE_BOTTOM))
 
 
+def edge_coverage(mask: Pixels) -> np.ndarray:
+    """Returns the fraction of the left, top, right and bottom edge that a mask covers."""
+    return np.array([(edge > 127).mean() for edge in (mask[:, 0], mask[0], mask[:, -1], mask[-1])])
+
+
 def is_scenery(mask: Pixels) -> bool:
     """Returns whether a foreground holds more than objects: a horizon that reaches two sides, or a texture's specks."""
-    sides = sum(bool((edge > 0).mean() > 0.01) for edge in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))
+    sides = (edge_coverage(mask) > 0.01).sum()
     areas = cv2.connectedComponentsWithStats(mask)[2][1:, cv2.CC_STAT_AREA]
     return bool(sides >= 2 or (areas > SPECK_AREA * mask.size).sum() > MAX_PIECES)
 

@@ -104,8 +104,7 @@ def subject_mask(source: PhotoSource, pick: Pick, find_subject: FindSubject) -> 
 def _cutting_edges(mask: Pixels, corner: tuple[int, int], step: int) -> tuple[float, ...]:
     """Returns the left, top, right and bottom of a photo, with infinity for each that does not cut the subject off."""
     places = step * np.concatenate([corner, np.add(corner, mask.shape[::-1])])
-    cuts = [(edge > 127).mean() > MIN_CUT for edge in (mask[:, 0], mask[0], mask[:, -1], mask[-1])]
-    return tuple(np.where(cuts, places, np.inf).tolist())
+    return tuple(np.where(background.edge_coverage(mask) > MIN_CUT, places, np.inf).tolist())
 
 
 def _separated(picture: Picture, mask: PhotoSource | None, pick: Pick, find_subject: FindSubject | None) -> _Separated:

@@ -40,12 +40,16 @@ class Curve(NamedTuple):
 def curves(line_map: Floats, floor: float) -> list[Curve]:
     """Returns the ridges that are higher than `floor`, the worthiest first."""
     branches = sorted(_branches(_thin_ridges(line_map, floor)), key=len, reverse=True)[:MAX_BRANCHES]
-    strengths = np.array([line_map[branch[:, 1], branch[:, 0]].mean() for branch in branches])
+    strengths = np.array([_strength(line_map, branch) for branch in branches])
     chains = [np.concatenate(chain) for chain in _chains(branches, strengths)]
     lines = [pixels for pixels in chains if len(pixels) >= MIN_LENGTH]
-    lines += _spots(line_map, [line for line in lines if line_map[line[:, 1], line[:, 0]].mean() > SPOT_STRENGTH / 2])
-    found = (Curve(_smoothed(pixels), float(line_map[pixels[:, 1], pixels[:, 0]].mean())) for pixels in lines)
+    lines += _spots(line_map, [line for line in lines if _strength(line_map, line) > SPOT_STRENGTH / 2])
+    found = (Curve(_smoothed(pixels), float(_strength(line_map, pixels))) for pixels in lines)
     return sorted(found, key=lambda curve: -curve.worth)
+
+
+def _strength(line_map: Floats, pixels: np.ndarray) -> np.float32:
+    return np.float32(line_map[pixels[:, 1], pixels[:, 0]].mean())
 
 
 def _spots(line_map: Floats, lines: list[np.ndarray]) -> list[np.ndarray]:

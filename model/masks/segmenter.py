@@ -30,18 +30,12 @@ class Segmenter:
     @torch.inference_mode()
     def embed(self, pixels: Pixels) -> list[Tensor]:
         """Returns the image's embedding, which any number of prompts can share."""
-        return list(
-            self.network.get_image_embeddings(network_input(pixels, SIDE).to(self.network.device, self.network.dtype))
-        )
+        return list(self.network.get_image_embeddings(network_input(pixels, SIDE).to(self.network.dtype)))
 
     @torch.inference_mode()
     def segments(self, embedding: list[Tensor], points: Tensor | None, boxes: Tensor | None = None) -> Segments:
         """`points` are (prompts, points, 2) and `boxes` (prompts, 4), as fractions of the width and height."""
         given = {"input_points": points, "input_boxes": boxes}
-        prompts = {
-            name: SIDE * prompt[None].float().to(embedding[0].device)
-            for name, prompt in given.items()
-            if prompt is not None
-        }
+        prompts = {name: SIDE * prompt[None].float() for name, prompt in given.items() if prompt is not None}
         found = self.network(image_embeddings=embedding, **prompts)
-        return Segments(found.pred_masks[0].float().cpu(), found.iou_scores[0].float().cpu())
+        return Segments(found.pred_masks[0].float(), found.iou_scores[0].float())
