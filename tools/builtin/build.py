@@ -34,7 +34,7 @@ from tools.builtin.sketches import worth_learning
 
 PREPROCESSING = Preprocessing(image_size=512, max_points=256, tolerance=0.003)
 VALIDATION_PHOTOS, PHOTO_SHARDS = 12, 2
-SKETCHES_PER_CLASS = 70
+SKETCHES_PER_CLASS, FACE_SHEETS = 70, 450
 DRAWING = ("E_I", "G_S", "T_IS")
 WARM_UP_STEPS = {"lines": 3200, "pen": 2000}
 FULL_OBJECTIVE = {"steps": 300, "batch": 4, "learning_rate": 1.5e-3, "validations": 1}
@@ -44,9 +44,9 @@ def pack_data(quickdraw: str, photos: list[Path], out: Path) -> None:
     chosen = worth_learning(quickdraw, PREPROCESSING, SKETCHES_PER_CLASS)
     packing = str(out / "packing")
     manifest, _ = pack(sources.Source([], chosen), packing, PREPROCESSING, HeldOut(0.002, 0), overwrite=True)
-    files = [(photo, labels.file_of(photo)) for photo in photos]
-    made = in_processes(partial(line_maps.records, PREPROCESSING), files, usable_cores())
-    records = [record for each in tqdm(made, "Making line maps", len(files), mininterval=5) for record in each]
+    made = in_processes(partial(line_maps.records, PREPROCESSING), photos, usable_cores())
+    records = [record for each in tqdm(made, "Making line maps", len(photos), mininterval=5) for record in each]
+    records += in_processes(partial(line_maps.sheet_of_faces, PREPROCESSING, photos), range(FACE_SHEETS), usable_cores())
     written = [shards.write_shard(packing, "validation", "photos", 0, records[:VALIDATION_PHOTOS])]
     for index in range(PHOTO_SHARDS):  # so few that all stay decoded in memory
         part = records[VALIDATION_PHOTOS + index :: PHOTO_SHARDS]
