@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]
 """(height, width, 3) in RGB, or (height, width) in grey."""
 
+PEN_WIDTH = 0.012  # of the page
 _SUBPIXEL_BITS = 4
 
 
-def ink(strokes: Sequence[NDArray[np.float32]], side: int, pen_width: float = 0.012) -> Pixels:
+def ink(strokes: Sequence[NDArray[np.float32]], side: int, pen_width: float = PEN_WIDTH) -> Pixels:
     """Renders strokes in the unit square as a grey image, with ink as 255 and paper as 0."""
     supersampled = 2 * side
     canvas = np.zeros((supersampled, supersampled), np.uint8)
@@ -32,8 +33,8 @@ def distance_to(mask: NDArray[np.bool_]) -> NDArray[np.float32]:
     return np.asarray(cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, 3), np.float32)
 
 
-def on_paper(strokes: Sequence[NDArray[np.float32]], side: int) -> Pixels:
-    return np.repeat(255 - ink(strokes, side)[..., None], 3, axis=-1)
+def on_paper(strokes: Sequence[NDArray[np.float32]], side: int, pen_width: float = PEN_WIDTH) -> Pixels:
+    return np.repeat(255 - ink(strokes, side, pen_width)[..., None], 3, axis=-1)
 
 
 def resize(pixels: Pixels, side: int) -> Pixels:

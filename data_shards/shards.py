@@ -16,6 +16,7 @@ from photo2strokes.common.threads import in_threads
 from photo2strokes.data_shards.cache import ShardCache
 from photo2strokes.data_shards.manifest import Kind, Manifest, Shard
 from photo2strokes.data_shards.raster import Pixels, decode_png, encode_png, resize
+from photo2strokes.data_shards.sketches import hand
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 
 Record = dict[str, Any]
@@ -45,9 +46,9 @@ def photo_record(name: str, pixels: Pixels, edges: Sketch) -> Record:
     return {"__key__": _key(pixels), **members}
 
 
-def sketch_record(sketch: Sketch) -> Record:
+def sketch_record(sketch: Sketch, fine: Sketch) -> Record:
     """Returns a sketch's record. The name is left out, since it could reveal which photo was drawn."""
-    return {"__key__": _key(sketch.rows()), "strokes.npy": _npy(sketch)}
+    return {"__key__": _key(sketch.rows()), "strokes.npy": _npy(sketch), "fine.npy": _npy(fine)}
 
 
 def link_record(sketch_key: str, photo_key: str) -> Record:
@@ -57,6 +58,14 @@ def link_record(sketch_key: str, photo_key: str) -> Record:
 def unpack_photo(record: Record) -> PackedPhoto:
     edges = Sketch.from_rows(unpack_rows(record["edges.npy"]))
     return PackedPhoto(record["__key__"], record["name.txt"].decode(), decode_png(record["png"]), edges)
+
+
+def unpack_sketch(record: Record, *, fine: bool = False) -> Sketch:
+    """Returns a sketch within N_max points, or `fine` as it was drawn. Without fine strokes, its curves are rounded."""
+    if fine and "fine.npy" in record:
+        return Sketch.from_rows(unpack_rows(record["fine.npy"]))
+    sketch = Sketch.from_rows(unpack_rows(record["strokes.npy"]))
+    return hand.rounded(sketch) if fine else sketch
 
 
 def unpack_rows(member: bytes) -> Floats:
@@ -133,8 +142,8 @@ def read_photos(manifest: Manifest, split: str) -> Iterator[PackedPhoto]:
     return map(unpack_photo, read_records(manifest, split, "photos"))
 
 
-def read_sketches(manifest: Manifest, split: str) -> Iterator[Sketch]:
-    return (Sketch.from_rows(unpack_rows(r["strokes.npy"])) for r in read_records(manifest, split, "sketches"))
+def read_sketches(manifest: Manifest, split: str, *, fine: bool = False) -> Iterator[Sketch]:
+    return (unpack_sketch(record, fine=fine) for record in read_records(manifest, split, "sketches"))
 
 
 def read_pairs(manifest: Manifest, split: str, side: int, max_photos: int | None = None) -> Pairs:
@@ -144,5 +153,5 @@ def read_pairs(manifest: Manifest, split: str, side: int, max_photos: int | None
     links = ((record["__key__"], record["photo.txt"].decode()) for record in read_records(manifest, split, "links"))
     owners = {sketch: indices[photo] for sketch, photo in links if photo in indices}
     linked = [record for record in read_records(manifest, split, "sketches") if record["__key__"] in owners]
-    sketches = [Sketch.from_rows(unpack_rows(record["strokes.npy"])) for record in linked]
+    sketches = list(map(unpack_sketch, linked))
     return Pairs(list(photos.values()), sketches, np.array([owners[r["__key__"]] for r in linked], int))

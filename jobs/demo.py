@@ -1,19 +1,18 @@
-"""Run the whole pipeline on synthetic data: pack, fine-tune on two workers, register, pull, and draw."""
+"""Run the whole pipeline: pack, teach the shipped model a new hand on two workers, register, pull, and draw."""
 
 import argparse
 import shlex
 import sys
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 
 from photo2strokes.jobs.common import demo_data
 from photo2strokes.jobs.common.result import Result
-from photo2strokes.model.builtin import BUILTIN_SPATIAL
+from photo2strokes.model.builtin import BUILTIN
 from photo2strokes.model.training.settings import Settings
 
 NAME = "photo2strokes-demo"
-SHOWN, SIDE = 12, 128
+SIDE, PEN_WIDTH = 300, 0.005
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +25,9 @@ def run(options: argparse.Namespace) -> Result:
         **({"steps": options.steps} if options.steps else {"minutes": options.minutes}),
         "workers": 2,
         "device": "cpu",
-        "init": BUILTIN_SPATIAL,
+        "init": BUILTIN,
         "name": NAME,
-        "validations": 4,
+        "validations": 2,
     }
     Settings.parse(settings)
     data = demo_data.packed()
@@ -36,16 +35,14 @@ def run(options: argparse.Namespace) -> Result:
     from photo2strokes.distributed import training
 
     outcome = training.start(Settings.parse(settings | {"data": data}))
-    picture, distance = _draw_held_out(data, outcome.model_uri)
-
+    picture = _before_and_after(data, outcome.model_uri)
     text = (
         f"Trained {outcome.model_uri} for {outcome.steps} steps, and pulled it from the registry.\n"
-        f"On held-out photos, its lines lie {distance:.1%} of the page from the edges, on average. "
-        "The validation score is near 0 here, as the synthetic sketches have straight lines and it draws freehand.\n"
-        f"Those photos and its drawings of them: {picture}\n"
+        f"{outcome.nearness_to_the_hand()}"
+        f"Those sketches, the photos, and the drawings before and after: {picture}\n"
         f"{_how_to_open_mlflow()}"
     )
-    return Result(text, asdict(outcome) | {"picture": str(picture), "edge_distance": distance})
+    return Result(text, asdict(outcome) | {"picture": str(picture)})
 
 
 def _how_to_open_mlflow() -> str:
@@ -57,21 +54,21 @@ def _how_to_open_mlflow() -> str:
     return f"To see the run at http://127.0.0.1:5000, start: MLFLOW_DISABLE_TELEMETRY=true {shlex.join(command)}"
 
 
-def _draw_held_out(data: str, model_uri: str) -> tuple[Path, float]:
-    """Draws test photos, and returns the picture of them and the mean distance from ink to edges."""
+def _before_and_after(data: str, model_uri: str) -> Path:
+    """Writes the new model's drawings as SVG, and a sheet of them below the shipped model's. Returns the sheet."""
     from photo2strokes.data_shards import raster, shards
     from photo2strokes.data_shards.manifest import Manifest
-    from photo2strokes.model.evaluation.geometry import edge_distance
     from photo2strokes.sketcher import Sketcher
 
-    photos = list(islice(shards.read_photos(Manifest.read(data), "test"), SHOWN))
-    sketcher = Sketcher.load(model_uri)
-    sketches = [sketcher.draw(photo.pixels) for photo in photos]
-    folder = Path(data).parent
-    for photo, sketch in zip(photos, sketches, strict=True):
-        sketch.save(folder / "drawings" / Path(photo.name).with_suffix(".svg"), overwrite=True)  # in our own folder
-    sketches = [sketch.transformed(1 / max(sketch.size), 0, (1, 1)) for sketch in sketches]
-    drawn = [raster.on_paper(sketch.strokes, SIDE) for sketch in sketches]
+    folder, files = Path(data).parent, sorted(demo_data.PHOTOS.iterdir())
+    before, after = Sketcher.load(), Sketcher.load(model_uri)
+    teachers, columns = shards.read_sketches(Manifest.read(data), "train", fine=True), []
+    for file, teacher in zip(files, teachers, strict=False):
+        old, new = before.draw(file), after.draw(file)
+        new.save(folder / "drawings" / f"{file.stem}.svg", overwrite=True)  # in our own folder
+        fitted = (sketch.fitted(after.model.config.preprocessing.margin) for sketch in (teacher, old, new))
+        first, *drawn = (raster.on_paper(sketch.strokes, SIDE, PEN_WIDTH) for sketch in fitted)
+        columns.append([first, after.read(file).pixels, *drawn])
     picture = folder / "drawings.png"
-    picture.write_bytes(raster.encode_png(raster.sheet([[photo.pixels for photo in photos], drawn], SIDE)))
-    return picture, sum(map(edge_distance, sketches, (photo.pixels for photo in photos))) / len(photos)
+    picture.write_bytes(raster.encode_png(raster.sheet(list(zip(*columns, strict=True)), SIDE)))
+    return picture

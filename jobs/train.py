@@ -33,6 +33,7 @@ def run(options: argparse.Namespace) -> Result:
     speed = f" at {outcome.samples_per_second:.0f} samples/s" if outcome.samples_per_second else ""
     text = (
         f"Run {outcome.run_id} took {outcome.steps} steps{speed}.\n"
+        f"{outcome.nearness_to_the_hand()}"
         f"Registered {outcome.model_uri}, with a validation score of {format_score(outcome.score)}. "
         + ("It is the champion." if outcome.champion else "The earlier champion stays.")
     )

@@ -33,6 +33,7 @@ class Preset:
     alpha: float
     lambda_: float
     gamma: float
+    validations: int = 20
 
 
 @dataclass(frozen=True)

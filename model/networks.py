@@ -30,12 +30,19 @@ class Networks(nn.Module, ABC):
     T_SI: nn.Module
 
     DEFAULT_STYLE: ClassVar[Style]
+    VALIDATION_PHOTOS: ClassVar[int] = 64
     VALIDATION_TRIES: ClassVar[int] = 4
     """How many drawings of each photo a validation scores. Fewer will do if they differ little by seed."""
     CAPTURED_BY_DEFAULT: ClassVar[bool]
     """Whether a step on a GPU is a CUDA graph by default. True only where that has been seen to work."""
     USES_MUON: ClassVar[bool]
     """Whether the generators' weight matrices are optimised by Muon rather than Adam."""
+    PRETRAINED_RATE: ClassVar[float] = 1 / 3
+    """The learning rate of networks that a run starts with, as a fraction of new ones'."""
+    OWN_RATES: ClassVar[Mapping[str, float]] = {}
+    """Parts of networks whose learning rate is this multiple of the run's, pretrained or not."""
+    FINDS_EDGES: ClassVar[bool] = False
+    """Whether it implements `edges`. Those of a run's starting model then stand for the photos' edges in Eq. 5."""
 
     @property
     def device(self) -> torch.device:
@@ -70,6 +77,10 @@ class Networks(nn.Module, ABC):
     @abstractmethod
     def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
         """Returns Eq. 2 without its KL. A row of `sketches` may hold several, each with a row of `latents`."""
+
+    def edges(self, photos: Tensor) -> Tensor:
+        """Returns the edges that it finds in a batch's photos, in the form of a batch's."""
+        raise NotImplementedError
 
     def pen_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
         """Returns the rest of Eq. 2, in a family whose G_S first makes a line map and then draws it."""

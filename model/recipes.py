@@ -7,7 +7,7 @@ from photo2strokes.model.freehand.family import FREEHAND
 from photo2strokes.model.paper.family import PAPER
 from photo2strokes.model.spatial.family import SPATIAL
 
-FAMILIES = (SPATIAL, FREEHAND, PAPER)
+FAMILIES = (FREEHAND, SPATIAL, PAPER)
 DEFAULT_RECIPE = FAMILIES[0].name
 
 

@@ -47,6 +47,9 @@ class BatchMaker:
             batch["edges"] = self._stroke5(samples.edges, stretch, random)
         return batch
 
+    def decode_sketch(self, record: Record) -> Floats:
+        return unpack_rows(record["strokes.npy"])
+
     def decode_photo(self, record: Record) -> tuple[Pixels, np.ndarray]:
         """Returns a record's photo and edges. The stream keeps them for as long as it keeps the shard."""
         return resize(decode_png(record["png"]), self.image_size), unpack_rows(record["edges.npy"])

@@ -22,7 +22,6 @@ from photo2strokes.data_shards.cache import ShardCache
 from photo2strokes.data_shards.loading.batches import Arrays, BatchMaker, Samples
 from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest, Need
 from photo2strokes.data_shards.shards import Record
-from photo2strokes.data_shards.sketches.sketch import Floats
 
 T = TypeVar("T")
 
@@ -134,12 +133,10 @@ class TrainingStream:
             order = SampleOrder([shard.count for shard in listed], worker_batch, [seed, KINDS.index(kind)], each)
             return _ShardReader(order, lambda index: shards.read_shard(manifest, listed[index], cache), decode)
 
-        def sketch(record: Record) -> Floats:
-            return shards.unpack_rows(record["strokes.npy"])
-
         self.worker_batch, self.seed, self.needs = worker_batch, seed, needs
         self.make = batch_maker(worker_batch.size, needs, manifest.preprocessing, image_size)
-        self.sketches = samples("sketches", sketch, SYNTHETIC_PHOTOS_PER_SAMPLE if "synthetic_photos" in needs else 1)
+        each = SYNTHETIC_PHOTOS_PER_SAMPLE if "synthetic_photos" in needs else 1
+        self.sketches = samples("sketches", self.make.decode_sketch, each)
         self.photos = samples("photos", self.make.decode_photo)
         if "pairs" in needs:
             self.pairs = shards.read_pairs(manifest, "train", image_size)

@@ -67,4 +67,4 @@ def _sketch_sample(preprocessing: Preprocessing, entry: SketchEntry) -> SketchSa
     if coarsened := kept.point_count > preprocessing.max_points:
         kept = item.sketch.prepared(preprocessing)
     cost = SimplificationStats(fitted.point_count, kept.point_count, fitted.ink_length, kept.ink_length, int(coarsened))
-    return SketchSample(item.name, item.url, item.photo, shards.sketch_record(kept), cost)
+    return SketchSample(item.name, item.url, item.photo, shards.sketch_record(kept, fitted.finely_simplified()), cost)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from photo2strokes.data_shards.raster import stroke_length
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 
 WAVES = 4
@@ -28,6 +29,18 @@ def divided_stroke(stroke: Floats, longest: float) -> Floats:
     corners = np.concatenate([[0], pieces.cumsum()])
     steps = np.arange(corners[-1] + 1)
     return np.column_stack([np.interp(steps, corners, axis) for axis in stroke.T]).astype(np.float32)
+
+
+def along(stroke: Floats, distances: np.ndarray) -> Floats:
+    """Returns the points that lie these distances along a stroke, and its ends for any beyond them."""
+    passed = np.concatenate([[0], np.hypot(*np.diff(stroke, axis=0).T).cumsum()])
+    return np.column_stack([np.interp(distances, passed, axis) for axis in stroke.T]).astype(np.float32)
+
+
+def evenly_spaced(stroke: Floats, spacing: float) -> Floats:
+    """Returns points along a stroke, at most `spacing` apart, with both its ends."""
+    length = stroke_length(stroke)
+    return along(stroke, np.linspace(0, length, 2 + int(length / spacing)))
 
 
 def rounded(sketch: Sketch) -> Sketch:

@@ -5,15 +5,22 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from photo2strokes.data_shards.sketches import hand
 from photo2strokes.data_shards.sketches.sketch import Floats
 
 MAX_GAP = 12.0  # pixels that a curve may bridge, if it goes straight on
+GAP_SHARE = 0.3  # of the longer line; gaps between short ones count for more, or a face's features would join
 MAX_LINK_COST = 1.6
 HEADING_PIXELS = 7  # an end's heading is measured over this many
 FULL_LENGTH = 60  # pixels; a shorter open curve is worth less
 SHORTEST_COUNTED, LENGTH_POWER = 0.3, 0.2
-MIN_LENGTH, SPOT_STRENGTH = 6, 0.2  # what is shorter is kept only as a spot, if it is this strong
-SPOT_CLEARANCE = 6  # pixels
+MIN_LENGTH = 6
+SPOT_HEIGHT, SPOT_RADIUS, SPOT_RIM = (
+    0.22,
+    6,
+    0.68,
+)  # a spot is a peak this high, whose rim is all below this share of it
+SPOT_BLUR = 1.5
 MIN_BEND = 0.02  # of a crest's height, per square pixel
 MAX_BRANCHES = 600
 _SPOT = np.array([(0, -2), (2, 0), (0, 2), (-2, 0), (0, -2)])
@@ -39,11 +46,13 @@ class Curve(NamedTuple):
 
 def curves(line_map: Floats, floor: float) -> list[Curve]:
     """Returns the ridges that are higher than `floor`, the worthiest first."""
-    branches = sorted(_branches(_thin_ridges(line_map, floor)), key=len, reverse=True)[:MAX_BRANCHES]
+    thin, spots = _thin_ridges(line_map, floor).astype(np.uint8), _spots(line_map)
+    for spot in spots.tolist():
+        cv2.circle(thin, spot, SPOT_RADIUS - 1, 0, -1)
+    branches = sorted(_branches(thin), key=len, reverse=True)[:MAX_BRANCHES]
     strengths = np.array([_strength(line_map, branch) for branch in branches])
     chains = [np.concatenate(chain) for chain in _chains(branches, strengths)]
-    lines = [pixels for pixels in chains if len(pixels) >= MIN_LENGTH]
-    lines += _spots(line_map, [line for line in lines if _strength(line_map, line) > SPOT_STRENGTH / 2])
+    lines = [pixels for pixels in chains if len(pixels) >= MIN_LENGTH] + [spot + _SPOT for spot in spots]
     found = (Curve(_smoothed(pixels), float(_strength(line_map, pixels))) for pixels in lines)
     return sorted(found, key=lambda curve: -curve.worth)
 
@@ -52,13 +61,14 @@ def _strength(line_map: Floats, pixels: np.ndarray) -> np.float32:
     return np.float32(line_map[pixels[:, 1], pixels[:, 0]].mean())
 
 
-def _spots(line_map: Floats, lines: list[np.ndarray]) -> list[np.ndarray]:
-    """Returns a tiny ring on each peak that no line passes. A small eye is a peak and has no ridge."""
-    window = np.ones((2 * SPOT_CLEARANCE + 1,) * 2, np.uint8)
-    covered = cv2.polylines(np.zeros(line_map.shape, np.uint8), lines, False, 1, 2 * SPOT_CLEARANCE)
-    is_spot = (line_map > SPOT_STRENGTH) & (line_map == cv2.dilate(line_map, window)) & (covered == 0)
-    peaks = np.argwhere(is_spot[2:-2, 2:-2])[:MAX_BRANCHES, ::-1] + 2
-    return [peak + _SPOT for peak in peaks]
+def _spots(line_map: Floats) -> np.ndarray:
+    """Returns the x and y of each peak that lies on no line, such as a small eye. A tiny ring is drawn there."""
+    smooth, margin = cv2.GaussianBlur(line_map, (0, 0), SPOT_BLUR), SPOT_RADIUS
+    is_peak = (smooth > SPOT_HEIGHT) & (smooth == cv2.dilate(smooth, np.ones((SPOT_RADIUS + 1,) * 2, np.uint8)))
+    y, x = np.argwhere(is_peak[margin:-margin, margin:-margin]).T[..., None] + margin
+    rim = SPOT_RADIUS * np.exp(2j * np.pi * np.arange(24) / 24)
+    around = smooth[y + rim.imag.round().astype(int), x + rim.real.round().astype(int)]
+    return np.asarray(np.hstack([x, y])[(around < SPOT_RIM * smooth[y, x]).all(1)][:MAX_BRANCHES])
 
 
 def _thin_ridges(line_map: Floats, floor: float) -> np.ndarray:
@@ -111,7 +121,9 @@ def _partners(branches: list[np.ndarray], strengths: np.ndarray) -> dict[int, in
     turn = 1 + (headings[first] * headings[second].conj()).real
     aside = abs(gap) - ((headings[first] - headings[second]) * gap.conj()).real / 2
     unlike = abs(np.log(strengths[first // 2] / strengths[second // 2]))
-    costs = turn + (abs(gap) + 3 * aside) / MAX_GAP + 1.5 * unlike
+    lengths = np.array([len(branch) for branch in branches])
+    reach = np.minimum(MAX_GAP, 2 + GAP_SHARE * np.maximum(lengths[first // 2], lengths[second // 2]))
+    costs = turn + (abs(gap) + 3 * aside) / reach + 1.5 * unlike
     partners: dict[int, int] = {}
     for link in np.argsort(costs, kind="stable")[: (costs < MAX_LINK_COST).sum()]:
         one, other = int(first[link]), int(second[link])
@@ -122,7 +134,5 @@ def _partners(branches: list[np.ndarray], strengths: np.ndarray) -> dict[int, in
 
 def _smoothed(pixels: np.ndarray) -> Floats:
     """Fills the gaps between pixels and smooths out their staircase. Points are pixels' centres."""
-    along = np.concatenate([[0], np.hypot(*np.diff(pixels, axis=0).T).cumsum()])
-    even = np.linspace(0, along[-1], 2 + int(along[-1]))
-    points = np.column_stack([np.interp(even, along, axis) for axis in pixels.T]).astype(np.float32) + 0.5
+    points = hand.evenly_spaced(pixels, 1) + 0.5
     return np.asarray(cv2.GaussianBlur(points, (1, 9), 0, sigmaY=1.5, borderType=cv2.BORDER_REPLICATE), np.float32)

@@ -20,6 +20,7 @@ from photo2strokes.data_shards.raster import stroke_length
 Floats = NDArray[np.float32]
 
 MAX_COARSENING = 2  # how far the tolerance grows before strokes are joined or dropped
+FINE_TOLERANCE, FINE_POINTS = 0.0015, 2048
 FRAME_MARGIN = 0.05  # of the drawing
 NOTEBOOK_SIDE = 320  # pixels
 
@@ -96,6 +97,10 @@ class Sketch:
             else:
                 joined = _joined(strokes, coarsest / MAX_COARSENING)
                 strokes = joined if len(joined) < len(strokes) else _drop_shortest(strokes, max_points // 4)
+
+    def finely_simplified(self) -> "Sketch":
+        """Returns a sketch in the unit square with all the detail of its line that a pen could show."""
+        return self.simplified(FINE_TOLERANCE, FINE_POINTS)
 
     def prepared(self, preprocessing: Preprocessing) -> "Sketch":
         """Returns the sketch as the model sees it: fitted to the unit square and simplified."""

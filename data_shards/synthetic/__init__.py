@@ -1,1 +1,1 @@
-"""Generated data: photos painted from sketches, and the demo's furniture."""
+"""Generated data: photos painted from sketches, furniture, doodles and made-up hands."""

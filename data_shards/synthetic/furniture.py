@@ -1,4 +1,4 @@
-"""Synthetic photos and sketches of simple furniture, for the demo and the tests.
+"""Synthetic photos and sketches of simple furniture, for tests and benchmarks.
 
 Photos and sketches are generated from different random objects, so no sketch shows any photo.
 """

@@ -12,9 +12,10 @@ from typing import Any
 from photo2strokes.common import storage
 from photo2strokes.common.versioned import Format
 from photo2strokes.data_shards import raster
+from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.model.training import position
 from photo2strokes.model.training.position import Position
-from photo2strokes.model.training.report import Report
+from photo2strokes.model.training.report import SCORE_VERSION, Report
 
 REPORTS = Format("report log", 1, "reports.json")
 DRAWINGS_FILE = "drawings.png"
@@ -57,6 +58,18 @@ class RunFolder:
         REPORTS.write(self._of("reports", last.step), {"reports": rows})
         save(self._of("checkpoints", last.step))
         self._prune()
+
+    def rescore(self, manifest: Manifest) -> None:
+        """Scores again the checkpoints that an earlier version of the score rated, so that they compare with new ones."""
+        scored = [saved for saved in self.checkpoints() if saved.position.score is not None]
+        outdated = [saved for saved in scored if saved.position.score_version < SCORE_VERSION]
+        for saved in outdated:
+            from photo2strokes.model.drawing import Model
+            from photo2strokes.model.training.validation import Validator
+
+            model = Model.load(saved.url)
+            score = Validator.of(model, manifest).value_of(model)
+            replace(saved.position, score=score, score_version=SCORE_VERSION).write(saved.url)
 
     def discard_unfinished(self) -> None:
         """Removes what a killed writer left after the last complete checkpoint."""

@@ -44,7 +44,7 @@ def work(config: dict[str, Assignment]) -> None:
         manifest,
         device,
         observer,
-        init_from=None if latest else assignment.init_folder,
+        init_from=assignment.init_folder,
         resume_from=latest.url if latest else None,
         cache=ShardCache(home() / "cache", int(1e9 * settings.cache)) if use_cache else None,
     )

@@ -46,6 +46,7 @@ def resume(run_id: str, given: Mapping[str, Any]) -> Outcome:
         if (old := before.public().get(name, saved.get(name))) != (new := search.public().get(name, given.get(name))):
             raise InputError(f"--resume {run_id}: that sweep has {flag(name)} {old}, not {new}")
     with job.resumed(COMMAND, run, shared, data_hash, Search.split(given)[1], search.at_once) as resumed:
+        Trials(resumed.assignment.folder.url).rescore(resumed.assignment.manifest)
         return _run(resumed, search)
 
 

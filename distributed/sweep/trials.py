@@ -6,6 +6,7 @@ from typing import Literal
 
 from photo2strokes.common import storage
 from photo2strokes.common.versioned import Format
+from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.distributed.runs.run_folder import RunFolder
 from photo2strokes.model.training.settings import ResolvedSettings, Settings
 
@@ -56,6 +57,13 @@ class Trials:
         best, latest = self.folder(number).best(), self.folder(number).latest()
         score, steps = best.position.score if best else None, latest.position.step if latest else 0
         return self._store(replace(self.by_number[number], state=state, score=score, steps=steps, error=error))
+
+    def rescore(self, manifest: Manifest) -> None:
+        """Brings the scores of a sweep that an earlier release began up to this one's."""
+        for trial in self.all():
+            self.folder(trial.number).rescore(manifest)
+            if trial.score is not None:
+                self.end(trial.number, trial.state, trial.error)
 
     def winner(self) -> Trial | None:
         """Returns the best trial. Finished trials outrank stopped ones, as only their score is that of a full run."""

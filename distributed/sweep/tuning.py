@@ -24,7 +24,7 @@ from photo2strokes.distributed.runtime import signals
 from photo2strokes.distributed.runtime.assignment import Assignment, Lost, Message, Ready
 from photo2strokes.distributed.sweep.search import FEWEST_SPREAD, Search
 from photo2strokes.distributed.sweep.trials import State, Trials
-from photo2strokes.model.training.report import Report, format_score
+from photo2strokes.model.training.report import SCORE_ERROR, Report, format_score
 
 FIRST_RUNG, REDUCTION_FACTOR = 25, 2  # the worse half stops at 25% of a run, and again at 50%
 
@@ -99,6 +99,7 @@ class _Scheduler(FIFOScheduler):
             for trial in trials.all()
             for report in trials.folder(trial.number).reports(with_drawings=False)
             if report.score is not None
+            and SCORE_ERROR in report.metrics  # an older score has none, and does not compare
         )
         for _, number, done, score in sorted(earlier):  # replay in the original order, so ASHA decides the same
             self._ask_asha(number, done, score)

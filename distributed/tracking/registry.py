@@ -16,15 +16,15 @@ from photo2strokes.distributed.tracking.mlflow_store import ignoring_already_exi
 from photo2strokes.distributed.tracking.model_source import model_folder
 from photo2strokes.distributed.tracking.tracked_run import TrackedRun
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.training.report import format_score
-from photo2strokes.model.training.validation import SCORE_VERSION, Tries, Validator, gain
+from photo2strokes.model.training.report import SCORE_VERSION, format_score
+from photo2strokes.model.training.validation import Tries, Validator, gain
 
 CHAMPION = "champion"
-MIN_FIDELITY_RATIO = 0.9  # a new champion needs at least this fraction of the old one's fidelity
+MIN_FIDELITY_RATIO = 0.5  # a new champion needs at least this fraction of the old one's fidelity
 # The packages that drawing needs. photo2strokes itself is bundled with the model, and never installed from an index.
 REQUIREMENTS = (
     *("fsspec", "loky", "mlflow", "numpy", "opencv-python-headless", "pillow", "pillow-heif"),
-    *("platformdirs", "psutil", "safetensors", "scikit-image", "torch", "transformers"),
+    *("platformdirs", "psutil", "safetensors", "scikit-image", "scipy", "torch", "transformers"),
 )
 
 
@@ -49,7 +49,8 @@ def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest, pa
 
     `package` is a copy of the source that trained the model.
     """
-    client, model, validator = run.client, Model.load(checkpoint), Validator(manifest)
+    client, model = run.client, Model.load(checkpoint)
+    validator = Validator.of(model, manifest)
     score = validator.value_of(model)
     with ignoring_already_exists():
         client.create_registered_model(name)

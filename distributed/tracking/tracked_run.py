@@ -16,8 +16,7 @@ from photo2strokes.data_shards import raster
 from photo2strokes.distributed.runs.run_folder import RunFolder
 from photo2strokes.distributed.tracking import mlflow_store
 from photo2strokes.distributed.tracking.mlflow_store import mlflow
-from photo2strokes.model.training.report import Report
-from photo2strokes.model.training.validation import SCORE_VERSION
+from photo2strokes.model.training.report import SCORE_VERSION, Report
 
 DATA_HASH, VERSION_OF_SCORE, COMMAND = "data_hash", "score_version", "command"
 PARENT, NOW_AT = "mlflow.parentRunId", "now_at/"
@@ -46,8 +45,8 @@ class TrackedRun:
         values, tags = dict(run.data.params), run.data.tags
         if parent := tags.get(PARENT):
             raise InputError(f"--resume {run_id}: that is one trial; use photo2strokes sweep --resume {parent}")
-        if values.pop(VERSION_OF_SCORE, None) != str(SCORE_VERSION) or COMMAND not in tags:
-            raise InputError(f"--resume {run_id}: that is not a training run with this version's score")
+        if int(values.pop(VERSION_OF_SCORE, SCORE_VERSION)) > SCORE_VERSION or COMMAND not in tags:
+            raise InputError(f"--resume {run_id}: that is not a training run of this version or an earlier one")
         if tags[COMMAND] != command:
             raise InputError(f"--resume {run_id}: use photo2strokes {tags[COMMAND]} --resume {run_id}")
         if run.info.status == "FINISHED":

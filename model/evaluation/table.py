@@ -153,7 +153,8 @@ def check_split(manifest: Manifest, split: str) -> None:
 
 def evaluate(manifest: Manifest, split: str, models: Mapping[str, Model], judges: Judges) -> Evaluation:
     pairs = shards.read_pairs(manifest, split, manifest.preprocessing.image_size, MAX_PHOTOS)
-    photos, validator = pairs.photos, Validator(manifest)
+    photos = pairs.photos
+    validator = Validator(manifest, min((model.nets.VALIDATION_PHOTOS for model in models.values()), default=2))
     entries = [
         Entry(PEOPLE, pairs.sketches[:MAX_SKETCHES], pairs.owners[:MAX_SKETCHES])
         if pairs.sketches

@@ -5,6 +5,7 @@ The networks are convolutions, so they learn on tiles of half a photo's width an
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -15,9 +16,8 @@ from photo2strokes.data_shards.loading.batches import Arrays, BatchMaker, Sample
 from photo2strokes.data_shards.photos import line_map
 from photo2strokes.data_shards.photos.background import silhouette
 from photo2strokes.data_shards.raster import Pixels
-from photo2strokes.data_shards.shards import Record
-from photo2strokes.data_shards.sketches import hand
-from photo2strokes.data_shards.sketches.sketch import Sketch
+from photo2strokes.data_shards.shards import Record, unpack_sketch
+from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 from photo2strokes.data_shards.synthetic import painting
 from photo2strokes.model.freehand.exercises import exercises
 
@@ -43,27 +43,32 @@ def sketch_map(sketch: Sketch, side: int, worths: Sequence[float] | None = None)
 
 
 class TileBatchMaker(BatchMaker):
+    GUIDE_STRENGTH: ClassVar[float] = 1.0
+    """How much of the hand is taken out of the pen's exercises; see `guides.guide_lines`."""
+
     def __call__(self, samples: Samples) -> Arrays:
-        random, margin = np.random.default_rng(samples.seed), self.preprocessing.margin
-        sketches = [augment.warped(Sketch.from_rows(rows), margin, random) for rows in samples.sketches]
+        random, sketches = np.random.default_rng(samples.seed), list(map(Sketch.from_rows, samples.sketches))
         each = len(sketches) // self.size
         rows = [self._sketch_row(sketches[n * each : (n + 1) * each], random) for n in range(self.size)]
         batch = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
         if samples.photos:
             batch["photos"] = np.stack([_recoloured(_compressed(photo, random), random) for photo in samples.photos])
-        if "edges" in self.needs:
+        if samples.edges and all(lines.size for lines in samples.edges):
             batch["edges"] = np.stack(samples.edges)[:, None]
         return batch
 
+    def decode_sketch(self, record: Record) -> Floats:
+        return unpack_sketch(record, fine=True).rows()
+
     def decode_photo(self, record: Record) -> tuple[Pixels, np.ndarray]:
-        """Returns the photo and its line map, which is made here unless the data set brings its own."""
-        photo = raster.decode_png(record["png"])
+        """Returns the photo and its line map: the data set's own, or one made here if it is needed, or none."""
+        photo, lines = raster.decode_png(record["png"]), np.zeros((0, 0), np.uint8)
         if "lines.png" in record:
-            lines = raster.decode_png(record["lines.png"])[..., 0].copy()
-        else:
-            lines = line_map.as_pixels(line_map.edge_map(photo))
+            lines = raster.resize(raster.decode_png(record["lines.png"])[..., 0].copy(), self.image_size)
+        elif "edges" in self.needs:
+            lines = raster.resize(line_map.as_pixels(line_map.edge_map(photo)), self.image_size)
         photo = raster.resize(photo, min(len(photo), self.image_size))  # a small one is enlarged tile by tile
-        return with_silhouette(photo), raster.resize(lines, self.image_size)
+        return with_silhouette(photo), lines
 
     def cropped(self, samples: Samples) -> Samples:
         random = np.random.default_rng([*samples.seed, 1])
@@ -82,14 +87,14 @@ class TileBatchMaker(BatchMaker):
             matrix = np.column_stack([scaled, side / 2 - scaled @ (middle * len(image) - 0.5)])
             return np.asarray(cv2.warpAffine(image, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE), np.uint8)
 
-        return warped(photo), warped(lines)
+        return warped(photo), warped(lines) if lines.size else lines
 
     def _sketch_row(self, sketches: Sequence[Sketch], random: Random) -> Arrays:
-        side, first = self.image_size // 2, sketches[0]
+        side, margin, first = self.image_size // 2, self.preprocessing.margin, sketches[0]
         worths = random.uniform(LOWEST_WORTH, 1.5, len(first.strokes)).clip(max=1).tolist()
-        row = exercises(sketches, random) | {"sketches": sketch_map(hand.rounded(first), side, worths)}
+        row = exercises(sketches, random, self.GUIDE_STRENGTH) | {"sketches": sketch_map(first, side, worths)}
         if "synthetic_photos" in self.needs:
-            shapes = painting.idealised(first, self.preprocessing.margin, random)
+            shapes = painting.idealised(augment.warped(first, margin, random), margin, random)
             row["synthetic_photos"] = with_silhouette(painting.paint_exactly(shapes, side, random))[None]
             row["synthetic_targets"] = sketch_map(shapes, side)[None]
         return row

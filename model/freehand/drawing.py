@@ -18,38 +18,43 @@ from photo2strokes.model.style import Style
 DETAILS = (0, 0.5, 1)
 MAX_CURVES = (5, 38, 150)  # at each of DETAILS
 MIN_WORTH = (0.3, 0.13, 0.05)  # likewise, so that a simple object is not padded out with noise
+SMALL, MAX_ZOOM = 50.0, 2.5  # a group narrower than this is drawn enlarged, as a hand is steadier on details
 RIDGE_FLOOR = 0.05
 MIN_MOVES, MOVES_PER_POINT = 12, 0.8  # a pen is stopped after this many moves, several times what a person needs
-MAX_LEFT = 4  # a pen may not end while more of its points lie far from its ink, or one slip would lose half an outline
-INK_COST = 0.3  # of a pixel of ink, where a pixel of line left undrawn costs 1
+MAX_LEFT, MAX_SHARE_LEFT = 4, 0.06  # a pen may not end while more of its points lie far from its ink
+INK_COST = 0.3  # of a pixel more or less ink than the median try has, where a pixel of line left undrawn costs 1
 
 
 def draw(pen: Pen, line_maps: Sequence[Floats], seeds: Sequence[int], style: Style) -> list[Sketch]:
     """Returns a sketch of each line map, in the unit square, with the main lines first and the details last."""
     pages = [chosen_lines(line_map, style.detail) for line_map in line_maps]
-    groups, noise = [], []
-    for lines, seed in zip(pages, seeds, strict=True):
-        for number, points in enumerate(lines):
+    groups, zooms, noise = [], [], []
+    for page, seed in zip(pages, seeds, strict=True):
+        for number, lines in enumerate(page):
+            zoom = min(MAX_ZOOM, max(1.0, SMALL / float(np.ptp(np.concatenate(lines), axis=0).max() + 1)))
+            points = np.concatenate([evenly_spaced(zoom * line) for line in lines])
             groups += [points] * style.tries
+            zooms += [zoom] * style.tries
             shape = style.tries, MIN_MOVES + int(MOVES_PER_POINT * len(points)), NOISE_PER_MOVE
             noise += list(np.random.default_rng([seed, number]).random(shape, np.float32))
     if not groups:
         return [Sketch(()) for _ in pages]
     paths, undrawn = _run_pens(pen, groups, noise, style.temperature)
-    drawn = [_strokes(path) for path in paths]
-    costs = undrawn + INK_COST * np.array([Sketch(strokes).ink_length for strokes in drawn])
-    best = iter(costs.reshape(-1, style.tries).argmin(1) + np.arange(0, len(groups), style.tries))
-    return [Sketch(tuple((s / PAGE).clip(0, 1) for _ in lines for s in drawn[next(best)])) for lines in pages]
+    drawn = [_strokes(path, zoom) for path, zoom in zip(paths, zooms, strict=True)]
+    ink = np.reshape([Sketch(strokes).ink_length for strokes in drawn], (-1, style.tries))
+    costs = (undrawn / zooms).reshape(ink.shape) + INK_COST * abs(ink - np.median(ink, 1, keepdims=True))
+    best = iter(costs.argmin(1) + np.arange(0, len(groups), style.tries))
+    return [Sketch(tuple((s / PAGE).clip(0, 1) for _ in page for s in drawn[next(best)])) for page in pages]
 
 
-def chosen_lines(line_map: Floats, detail: float) -> list[Floats]:
-    """Returns the points of each group of lines to draw, the worthiest group first."""
+def chosen_lines(line_map: Floats, detail: float) -> list[list[Floats]]:
+    """Returns the lines to draw, in groups, the worthiest group first."""
     count = round(float(np.exp(np.interp(detail, DETAILS, np.log(MAX_CURVES)))))
     page = np.asarray(cv2.resize(line_map, (PAGE, PAGE), interpolation=cv2.INTER_CUBIC), np.float32)
     curves = ridges.curves(page, RIDGE_FLOOR)[:count]
     least = np.interp(detail, DETAILS, MIN_WORTH) * page.max()
     lines = [curve.points for curve in curves if curve.worth >= least]
-    return [np.concatenate([evenly_spaced(lines[member]) for member in group]) for group in connected(lines)]
+    return [[lines[member] for member in group] for group in connected(lines)]
 
 
 def _run_pens(
@@ -62,16 +67,18 @@ def _run_pens(
         return torch.from_numpy(array).to(device)
 
     limits, sizes = (tensor(np.array([len(each) for each in arrays])) for arrays in (noise, groups))
+    may_leave = (MAX_SHARE_LEFT * sizes).clamp(min=MAX_LEFT)
     uniform, first_noise = tensor(np.concatenate(noise)), limits.cumsum(0) - limits
     points, position = tensor(np.concatenate(groups)), tensor(np.stack([pen_start(group) for group in groups]))
-    state = PenState(position, torch.zeros_like(position), torch.zeros_like(position[:, 0]), position)
+    state = PenState(position, torch.zeros_like(position), zero := torch.zeros_like(position[:, 0]), position, zero)
     active, to_ink = torch.arange(len(groups), device=device), torch.full_like(points[:, 0], FAR_INK)
     pens, undrawn = active.repeat_interleave(sizes), torch.zeros_like(state.is_down)
     paths = position.new_full((len(groups), int(limits.max()) + 1, 3), END)
     paths[:, 0] = torch.cat([position, torch.full_like(position[:, :1], JUMP)], 1)
     for step in range(1, paths.shape[1]):
         distribution = pen(seen := polar.view(state, pens, points, to_ink), state)
-        distribution.logits[:, -1].masked_fill_(seen[..., polar.FAR].expm1().sum((1, 2)) > MAX_LEFT, -torch.inf)
+        left = seen[..., polar.FAR].expm1().sum((1, 2))
+        distribution.logits[:, -1].masked_fill_(left > may_leave[active], -torch.inf)
         if step == 1:  # the pen waits off its lines, so it must jump to them
             distribution.logits[:, polar.BINS :] = -torch.inf
         kinds, moves = distribution.sample(uniform[first_noise[active] + step - 1], temperature)
@@ -80,7 +87,7 @@ def _run_pens(
         to_move = polar.distance_to_segments(points, state.position[pens], moves[pens])
         to_ink = torch.where(is_down[pens], torch.minimum(to_ink, to_move), to_ink)
         stroke_start = torch.where(is_down[:, None], state.stroke_start, position)
-        state = PenState(position, moves, is_down.float(), stroke_start)
+        state = PenState(position, moves, is_down.float(), stroke_start, state.ink + moves.norm(dim=1) * is_down)
         if not (going := (kinds != END) & (step < limits[active])).all():  # finished pens drop out
             stays = going[pens]
             undrawn.index_add_(0, active[pens], (to_ink / FAR_INK) * SPACING * ~stays)
@@ -91,6 +98,8 @@ def _run_pens(
     return paths.cpu().numpy(), undrawn.cpu().numpy()
 
 
-def _strokes(path: Floats) -> tuple[Floats, ...]:
+def _strokes(path: Floats, zoom: float) -> tuple[Floats, ...]:
     path = path[path[:, 2] != END]
-    return tuple(stroke for stroke in np.split(path[:, :2], np.flatnonzero(path[:, 2] == JUMP)) if len(stroke) > 1)
+    return tuple(
+        stroke for stroke in np.split(path[:, :2] / zoom, np.flatnonzero(path[:, 2] == JUMP)) if len(stroke) > 1
+    )

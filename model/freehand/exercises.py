@@ -1,14 +1,14 @@
-"""The pen's training data: people's strokes, and the lines that a line map would hold for them.
+"""The pen's training data: people's strokes, and their guide lines, which are the strokes with the hand taken out.
 
-The lines are the strokes with the hand taken out (smoothed and displaced) and a line map's faults put in (jitter
-and gaps). Drawing the strokes from the lines teaches the pen to do the reverse of both.
+Drawing the strokes from those lines teaches the pen to put the hand back in.
 """
 
 from collections.abc import Iterator, Sequence
 
-import cv2
 import numpy as np
 import torch
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from photo2strokes.data_shards.loading.batches import Arrays
@@ -17,35 +17,41 @@ from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 from photo2strokes.model.accelerate import fused, static_shapes
 from photo2strokes.model.freehand import polar
 from photo2strokes.model.freehand.groups import connected, evenly_spaced, pen_start
+from photo2strokes.model.freehand.guides import guide_lines
 from photo2strokes.model.freehand.pen import DRAW, END, JUMP, Pen
 from photo2strokes.model.freehand.polar import FAR_INK, PAGE, PenState
 
 Random = np.random.Generator
 
 MOVES, POINTS = 192, 1024  # in one row of a batch, which holds as many groups of strokes as fit
-SIZES = (0.12, 1.3)  # of a sketch, in pages
+SIZES, SMALL_SIZES, SMALL_CHANCE = (0.7, 1.2), (0.15, 0.7), 0.4  # of a sketch, in pages; small ones teach details
 TOLERANCE, LONGEST_MOVE = 0.45, 36.0  # pixels
-MAX_SMOOTHING, MAX_DRIFT, MAX_JITTER = 5.0, 1.2, 0.7  # pixels, for a sketch that fills the page
+MIN_MOVES = 24  # a group is cut to fit a row only if this many of its moves do
+MAX_OFF_LINE = 20.0  # pixels; a stroke this far from every guide line is left out
+CROSSING = 7  # points; a stroke with fewer beside another group's lines only crosses them
 PEN_ERROR, JUMP_ERROR = 1.0, 0.06  # in pixels, and as a fraction of the jump
 EXACT_JUMP = 24.0  # a longer jump lands roughly, and a second one corrects it
 _PADDING = -1
 
 
-def exercises(sketches: Sequence[Sketch], random: Random) -> Arrays:
-    """Returns one row of a batch.
+def exercises(sketches: Sequence[Sketch], random: Random, strength: float = 1.0) -> Arrays:
+    """Returns one row of a batch. `strength` is that of `guide_lines`.
 
     `pen_points` is (POINTS, 3): x, y and the group. `pen_moves` is (MOVES, 6): where a move should end, where the
     pen then really is, the kind, and the group. A group's first move only places the pen.
     """
     points, moves = np.full((POINTS, 3), _PADDING, np.float32), np.full((MOVES, 6), _PADDING, np.float32)
     point_count = move_count = 0
-    for number, (strokes, size) in enumerate(_groups(sketches, random)):
-        lines = np.concatenate([_as_line(stroke, size, random) for stroke in strokes])
+    for number, (strokes, lines) in enumerate(_groups(sketches, random, strength)):
         path = _path(strokes, pen_start(lines), random)
+        room = min((MOVES - move_count) / len(path), (POINTS - point_count) / len(lines))
+        if room < 1:
+            strokes, lines = _part(strokes, lines, 0.85 * room, random)
+            path = _path(strokes, pen_start(lines), random)
         if point_count + len(lines) <= POINTS and move_count + len(path) <= MOVES:
             points[point_count : (point_count := point_count + len(lines))] = np.insert(lines, 2, number, 1)
             moves[move_count : (move_count := move_count + len(path))] = np.insert(path, 5, number, 1)
-        if move_count > 0.9 * MOVES or point_count > 0.9 * POINTS:
+        if move_count > MOVES - MIN_MOVES or point_count > 0.9 * POINTS:
             break
     return {"pen_points": points, "pen_moves": moves}
 
@@ -68,7 +74,9 @@ def _teacher_forced(points: Tensor, moves: Tensor) -> tuple[PenState, Tensor]:
     last_move = (position - position.roll(1, 1)) * ~is_first[..., None]
     last_jump = (torch.arange(MOVES, device=moves.device) * ~is_down).cummax(1).values
     stroke_start = position.gather(1, last_jump[..., None].expand(-1, -1, 2))
-    state = PenState(*(each.flatten(0, 1) for each in (position, last_move, is_down.float(), stroke_start)))
+    ink = (last_move.norm(dim=2) * is_down).cumsum(1)
+    ink = ink - (ink * is_first).cummax(1).values
+    state = PenState(*(each.flatten(0, 1) for each in (position, last_move, is_down.float(), stroke_start, ink)))
     own = (moves[..., 5, None] == points[:, None, :, 2]) & (points[:, None, :, 2] != _PADDING)
     to_ink = _to_each_move(points[..., :2], position, last_move, own & is_down[..., None]).cummin(1).values
     pens = torch.arange(len(state.position), device=moves.device).view(-1, MOVES, 1).expand_as(own)
@@ -82,15 +90,43 @@ def _to_each_move(points: Tensor, position: Tensor, last_move: Tensor, inks: Ten
     return torch.where(inks, distance, FAR_INK)
 
 
-def _groups(sketches: Sequence[Sketch], random: Random) -> Iterator[tuple[list[Floats], float]]:
-    """Yields groups of strokes that one pen would draw, in pixels, each with the size of its sketch."""
+def _groups(sketches: Sequence[Sketch], random: Random, strength: float) -> Iterator[tuple[list[Floats], Floats]]:
+    """Yields the strokes that one pen would draw, and the points of their guide lines, in pixels."""
     for sketch in sketches:
-        size = float(np.sqrt(random.uniform(*SIZES) * np.exp(random.uniform(*np.log(SIZES)))))
-        curved = hand.rounded(sketch).transformed(size * PAGE, 0, (PAGE, PAGE))
-        strokes = curved.simplified(TOLERANCE, curved.point_count).strokes
-        groups = connected(strokes)
-        for index in random.permutation(len(groups)):
-            yield [strokes[member] for member in groups[index]], size
+        size = random.uniform(*(SMALL_SIZES if random.random() < SMALL_CHANCE else SIZES))
+        sized = sketch.transformed(size * PAGE, 0, (PAGE, PAGE))
+        strokes = sized.simplified(TOLERANCE, sized.point_count).strokes
+        if lines := guide_lines(strokes, random, strength):
+            groups = _matched(strokes, [np.concatenate([lines[n] for n in group]) for group in connected(lines)])
+            yield from (groups[index] for index in random.permutation(len(groups)))
+
+
+def _matched(strokes: Sequence[Floats], groups: Sequence[Floats]) -> list[tuple[list[Floats], Floats]]:
+    """Gives each stroke to the group of lines that it follows. Groups that share a stroke become one."""
+    points, owners = np.concatenate(groups), np.repeat(range(len(groups)), list(map(len, groups)))
+    tree, follows = KDTree(points), np.zeros((len(strokes), len(groups)), bool)
+    for row, stroke in zip(follows, strokes, strict=True):
+        distances, nearest = tree.query(evenly_spaced(stroke))
+        if np.median(distances) < MAX_OFF_LINE:
+            counts = np.bincount(owners[nearest], minlength=len(groups))
+            row[:] = counts >= min(CROSSING, counts.max())
+    count, merged = connected_components(follows.T @ follows)
+    members = [np.flatnonzero(follows[:, merged == label].any(1)) for label in range(count)]
+    return [
+        ([strokes[n] for n in own], points[merged[owners] == label]) for label, own in enumerate(members) if len(own)
+    ]
+
+
+def _part(strokes: Sequence[Floats], lines: Floats, share: float, random: Random) -> tuple[list[Floats], Floats]:
+    """Returns the beginning or the end of a group that is too long, and the lines that lie by it."""
+    rows = Sketch(tuple(hand.divided_stroke(stroke, LONGEST_MOVE) for stroke in strokes)).rows()
+    count = max(2, int(share * len(rows)))
+    part, rest = (rows[:count], rows[count - 1 :]) if random.random() < 0.5 else (rows[-count:], rows[: 1 - count])
+    to_part, to_rest = (
+        KDTree(np.concatenate([evenly_spaced(stroke) for stroke in Sketch.from_rows(each).strokes])).query(lines)[0]
+        for each in (part, rest if len(rest) else part)
+    )
+    return list(Sketch.from_rows(part).strokes), lines[to_part <= np.maximum(to_rest + polar.SPACING, to_part.min())]
 
 
 def _path(strokes: Sequence[Floats], start: Floats, random: Random) -> Floats:
@@ -104,25 +140,3 @@ def _path(strokes: Sequence[Floats], start: Floats, random: Random) -> Floats:
         rows.append(np.column_stack([ends, random.normal(ends, error), np.arange(len(ends)) > 0]))
         here = ends[-1]
     return np.concatenate([*rows, [[*here, *here, END]]], dtype=np.float32)
-
-
-def _as_line(stroke: Floats, size: float, random: Random) -> Floats:
-    line = evenly_spaced(stroke)
-    smoothing = random.uniform(0.1, 1) * min(MAX_SMOOTHING * size / polar.SPACING, len(line) / 15)
-    line = _blurred(line, smoothing) + _wobble(len(line), 12, random) * random.uniform(0, MAX_DRIFT * size)
-    line += _wobble(len(line), 1.5, random) * random.uniform(0, MAX_JITTER)
-    kept = (_wobble(len(line), 1.5, random)[:, 0] < 2.4) | (len(line) < 12)
-    kept[0] = True
-    return np.asarray(line[kept], np.float32)
-
-
-def _wobble(count: int, sigma: float, random: Random) -> Floats:
-    """Returns smooth x, y noise with a standard deviation of 1."""
-    margin = int(3 * sigma)
-    noise = _blurred(random.standard_normal((count + 2 * margin, 2), np.float32), sigma)
-    return noise[margin:-margin] * np.float32(np.sqrt(2 * np.sqrt(np.pi) * sigma))
-
-
-def _blurred(points: Floats, sigma: float) -> Floats:
-    size = (1, 2 * int(3 * sigma) + 1)
-    return np.asarray(cv2.GaussianBlur(points, size, 0, sigmaY=sigma, borderType=cv2.BORDER_REPLICATE), np.float32)

@@ -1,6 +1,7 @@
 """The `freehand` family's sizes and defaults."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from photo2strokes.model.family import Family, Preset, Size
@@ -37,10 +38,11 @@ def _batch_maker() -> type["BatchMaker"]:
 _TINY = FreehandSize(128, latent=8, width=8, depth=1, pen=32)
 _SMALL = FreehandSize(512, latent=24, width=32, depth=4, pen=128)
 _FULL = FreehandSize(512, latent=32, width=64, depth=6, pen=256)
+_preset = partial(Preset, alpha=0.01, lambda_=60.0, gamma=30.0, validations=5)
 _PRESETS = {
-    "tiny": Preset(_TINY, 4, steps=200, learning_rate=6e-3, alpha=0.01, lambda_=60.0, gamma=30.0),
-    "small": Preset(_SMALL, 2, steps=3_000, learning_rate=2e-3, alpha=0.01, lambda_=60.0, gamma=30.0),
-    "full": Preset(_FULL, 32, steps=10_000, learning_rate=1.5e-3, alpha=0.01, lambda_=60.0, gamma=30.0),
+    "tiny": _preset(_TINY, 4, steps=200, learning_rate=6e-3),
+    "small": _preset(_SMALL, 2, steps=3_000, learning_rate=2e-3),
+    "full": _preset(_FULL, 32, steps=10_000, learning_rate=1.5e-3),
 }
 FREEHAND = Family(
     "freehand",

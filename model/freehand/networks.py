@@ -6,6 +6,7 @@ of Eq. 2 has two factors, p(lines | Z_S) and p(strokes | lines).
 
 import math
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from photo2strokes.model.freehand.exercises import pen_loss
 from photo2strokes.model.freehand.family import FreehandSize
 from photo2strokes.model.freehand.pen import Pen
 from photo2strokes.model.layers import Convolutions, moments_layer, patch_gan, photo_decoder
-from photo2strokes.model.networks import Networks
+from photo2strokes.model.networks import Networks, from_pixels
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.style import Style
 
@@ -34,8 +35,9 @@ class FreehandNetworks(Networks):
     G_S: "_SketchDecoder"
 
     DEFAULT_STYLE = Style(tries=1, temperature=0.4)
-    VALIDATION_TRIES = 1
-    CAPTURED_BY_DEFAULT, USES_MUON = False, True
+    VALIDATION_PHOTOS, VALIDATION_TRIES = 16, 1
+    CAPTURED_BY_DEFAULT, USES_MUON, FINDS_EDGES = False, True, True
+    PRETRAINED_RATE, OWN_RATES = 0.1, MappingProxyType({"G_S.pen": 2.0})  # a hand is mostly in the pen
 
     def __init__(self, size: FreehandSize) -> None:
         super().__init__()
@@ -63,6 +65,11 @@ class FreehandNetworks(Networks):
     def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
         logits = self.G_S.lines(latents)
         return MAP_WEIGHT * F.binary_cross_entropy_with_logits(logits, sketches.view_as(logits) / 255)
+
+    @torch.no_grad()
+    def edges(self, photos: Tensor) -> Tensor:
+        line_maps: Tensor = self.G_S.lines(self.translate(from_pixels(photos))).sigmoid()
+        return (255 * line_maps).round().to(torch.uint8)
 
     def pen_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
         return pen_loss(self.G_S.pen, batch["pen_points"], batch["pen_moves"])

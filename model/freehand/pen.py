@@ -17,9 +17,11 @@ from photo2strokes.model.freehand.polar import ANGLES, BIN_CHANNELS, BINS, RINGS
 
 JUMP, DRAW, END = range(3)
 NOISE_PER_MOVE = 4
+MIN_ODDS = 0.15  # of a kind of move, against the likeliest
 _HARMONICS = (1, 2, 3, 4)
 _DILATIONS = (1, 2, 1)
-_STATE_CHANNELS = 5
+_STATE_CHANNELS = 6
+_QUICK = 15.0  # scales the few weights that a hand must move far within a hundred steps
 
 
 class NextMove(NamedTuple):
@@ -29,8 +31,8 @@ class NextMove(NamedTuple):
     """(N, 2 · BINS + 1): a jump to each bin, a line to each bin, and the end."""
     places: Tensor
     """(N, 2 · BINS, 4): the mean and log scale of a logistic distribution over the place within each bin."""
-    centroids: Tensor
-    """(N, BINS, 2): where the lines lie within each bin. The means are relative to these."""
+    aims: Tensor
+    """(N, 2 · BINS, 2): where the lines lie within each bin. The means are relative to these."""
 
     def loss(self, kinds: Tensor, moves: Tensor) -> Tensor:
         """Returns each move's negative log-likelihood."""
@@ -42,9 +44,14 @@ class NextMove(NamedTuple):
         return F.cross_entropy(self.logits, choices, reduction="none") + place_loss * ~ends
 
     def sample(self, uniform: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-        """Returns the kinds and the moves. The kind comes first, or a low temperature would favour the surer kind."""
+        """Returns the kinds and the moves.
+
+        The kind ignores the temperature, or strokes would be longer than the hand's. Only unlikely kinds are ruled out.
+        """
         by_kind = self.logits[:, :-1].unflatten(1, (2, BINS))
-        kinds = _categorical(torch.cat([by_kind.logsumexp(2), self.logits[:, -1:]], 1) / temperature, uniform[:, :1])
+        odds = torch.cat([by_kind.logsumexp(2), self.logits[:, -1:]], 1)
+        unlikely = odds < odds.amax(1, keepdim=True) + math.log(MIN_ODDS)
+        kinds = _categorical(odds.masked_fill(unlikely, -torch.inf), uniform[:, :1])
         moving = kinds.clamp(max=DRAW)
         bins = _categorical(
             by_kind[torch.arange(len(kinds), device=kinds.device), moving] / temperature, uniform[:, 1:2]
@@ -55,8 +62,9 @@ class NextMove(NamedTuple):
 
     def _place(self, choices: Tensor) -> tuple[Tensor, Tensor]:
         rows = torch.arange(len(choices), device=choices.device)
-        shift, log_scale = self.places[rows, choices.clamp(max=2 * BINS - 1)].chunk(2, 1)
-        return 0.5 + self.centroids[rows, choices % BINS] + 0.3 * shift, 2.5 * (log_scale / 2.5).tanh() - 2
+        choices = choices.clamp(max=2 * BINS - 1)
+        shift, log_scale = self.places[rows, choices].chunk(2, 1)
+        return 0.5 + self.aims[rows, choices] + 0.3 * shift, 2.5 * (log_scale / 2.5).tanh() - 2
 
 
 class Pen(nn.Module):
@@ -72,19 +80,28 @@ class Pen(nn.Module):
         self.enter = nn.Linear(RINGS * BIN_CHANNELS + 2 * len(_HARMONICS) + _STATE_CHANNELS, width)
         self.blocks = nn.Sequential(*(_Block(width, dilation) for dilation in _DILATIONS))
         self.moves, self.end = nn.Linear(width, 2 * RINGS * 5), nn.Linear(width, 1)
+        self.angle_bias = nn.Parameter(torch.zeros(ANGLES, 1))
+        """How much the hand favours lines in each direction, whatever it sees."""
+        self.aim_damping = nn.Parameter(torch.zeros(RINGS, 2))
+        """How little it aims at the lines' centroid within a bin."""
 
     def forward(self, seen: Tensor, state: PenState) -> NextMove:
         x, y = state.last_move.unbind(1)
         turn = self.angles - torch.atan2(y, x)[:, None]
-        overall = torch.stack([state.is_down, torch.hypot(x, y).log1p() / 2, seen[..., 1].sum((1, 2)).log1p() / 2], 1)
+        undrawn, lines = seen[..., 1].sum((1, 2)).log1p() / 2, polar.SPACING * seen[..., 0].expm1().sum((1, 2))
+        inked = 2 * (state.ink / (lines + polar.FAR_INK)).clamp(max=3)
+        overall = torch.stack([state.is_down, torch.hypot(x, y).log1p() / 2, undrawn, inked], 1)
         everywhere = (each.expand(len(seen), ANGLES, -1) for each in (self.harmonics, overall[:, None]))
         inputs = torch.cat([seen.flatten(2), turn.cos()[..., None], turn.sin()[..., None], *everywhere], 2)
         with reduced_precision():
             hidden = F.silu(self.blocks(self.enter(inputs)))
             moves, end = self.moves(hidden).float(), self.end(hidden.mean(1)).float()
-        moves = moves.unflatten(2, (2, RINGS, 5)).transpose(1, 2).flatten(1, 3)
-        logits = torch.cat([2 * moves[..., 0], 4 * end], 1)
-        return NextMove(logits, moves[..., 1:], seen[..., polar.CENTROID].flatten(1, 2))
+        moves = moves.unflatten(2, (2, RINGS, 5)).transpose(1, 2)
+        jumps, lines = 2 * moves[:, JUMP, ..., 0], 2 * moves[:, DRAW, ..., 0] + _QUICK * self.angle_bias
+        logits = torch.cat([jumps.flatten(1), lines.flatten(1), 4 * end], 1)
+        centroids = seen[..., polar.CENTROID]
+        aims = torch.stack([centroids, centroids * (1 - _QUICK * self.aim_damping)], 1)
+        return NextMove(logits, moves[..., 1:].flatten(1, 3), aims.flatten(1, 3))
 
 
 class _Block(nn.Module):

@@ -28,6 +28,8 @@ class PenState(NamedTuple):
     """(N,): 1 if the last move left ink."""
     stroke_start: Tensor
     """(N, 2): where the pen last came down, so that it can close a shape."""
+    ink: Tensor
+    """(N,): the length drawn so far, so that it knows when its hand would stop."""
 
 
 def to_polar(moves: Tensor) -> Tensor:

@@ -19,22 +19,22 @@ from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.model_config import ModelConfig
+from photo2strokes.model.networks import Networks
 from photo2strokes.model.objective import Objective, Weights, terms_of
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.training import checkpoint
 from photo2strokes.model.training.clock import Clock
 from photo2strokes.model.training.position import Position
-from photo2strokes.model.training.report import SCORE, Report
+from photo2strokes.model.training.report import SCORE, SCORE_VERSION, Report
 from photo2strokes.model.training.settings import ResolvedSettings
 from photo2strokes.model.training.step import Batch, Stepper
-from photo2strokes.model.training.validation import Validator
+from photo2strokes.model.training.validation import Tries, Validator
 
 STEPS_PER_REPORT = {"cpu": 10, "cuda": 50}  # a report waits for the device
 MAX_SECONDS_UNSAVED = 300
 CPU_CORES_PER_LOADER = 4
 WARM_UP_STEPS = 20
 FROZEN_FRACTION = 0.1  # of the run, for which pretrained networks are frozen if others start untrained
-PRETRAINED_RATE = 1 / 3  # of the new networks' learning rate
 FINAL_RATE = 0.05  # of the peak learning rate
 
 
@@ -90,7 +90,10 @@ class _Run:
         self._sync_weights()
         weights, config = Weights(settings.alpha, settings.lambda_, settings.gamma), self.model.config
         objective = Objective(terms_of(RECIPES[config.recipe], has_photos=manifest.has_photos), weights)
-        self.stepper = Stepper(self.model.nets, objective, worker_batch, settings.seed, fast=settings.fast)
+        finder = _edge_finder(init_from, device) if "edges" in objective.needs and self.model.nets.FINDS_EDGES else None
+        self.stepper = Stepper(
+            self.model.nets, objective, worker_batch, settings.seed, fast=settings.fast, edge_finder=finder
+        )
         self.position = Position(inherited=config.learnt)
         learnt = tuple(sorted(objective.trains.union(config.learnt)))
         self.model = Model(replace(config, learnt=learnt), self.model.nets)
@@ -98,10 +101,11 @@ class _Run:
             self.position = Position.read(resume_from)
             checkpoint.restore_optimizer(resume_from, self.stepper.optimizer)
         side, maker = config.size.image, config.family.batch_maker()
-        self.stream = TrainingStream(
-            manifest, worker_batch, settings.seed, side, objective.needs, batch_maker=maker, cache=cache
-        )
-        self.validator = Validator(manifest) if rank == 0 else None
+        needs = objective.needs - {"edges"} if finder else objective.needs
+        self.stream = TrainingStream(manifest, worker_batch, settings.seed, side, needs, batch_maker=maker, cache=cache)
+        self.validator = Validator.of(self.model, manifest) if rank == 0 else None
+        self.first_drawings: Tries = []
+        """Those of the starting model, to show beside the later ones."""
         self.starts_from_a_model = bool(init_from) and not resume_from
         self.clock = Clock()
 
@@ -154,7 +158,7 @@ class _Run:
         return bool(inherited and self.stepper.objective.trains - inherited) and self._done() < FROZEN_FRACTION
 
     def _rate_factors(self) -> dict[str, float]:
-        return dict.fromkeys(self.position.inherited, 0 if self._frozen() else PRETRAINED_RATE)
+        return dict.fromkeys(self.position.inherited, 0 if self._frozen() else self.model.nets.PRETRAINED_RATE)
 
     def _done(self) -> float:
         steps, minutes = self.settings.steps, self.settings.minutes
@@ -201,7 +205,9 @@ class _Run:
         with self.clock.doing("validation"):
             shares = self.stepper.gradient_shares(last_batch, self.position.step - 1) if last_batch else {}
             tries = self.validator.tries(self.model)
-            score, grid = self.validator.score(tries), self.validator.grid(tries)
+            score, grid = self.validator.score(tries), self.validator.grid(*self.first_drawings, *tries[:2])
+        if not last_batch:
+            self.first_drawings = tries[:1]
         metrics = {SCORE: score.value} | {f"validation/{name}": value for name, value in asdict(score).items()}
         metrics |= {f"gradient_share/{name}": share for name, share in shares.items()}
         self._save(metrics | self.clock.shares(), grid)
@@ -209,10 +215,16 @@ class _Run:
     def _save(self, metrics: dict[str, float], grid: Pixels | None = None) -> None:
         if self.stepper.worker_batch.rank == 0:
             report = Report(self.position.step, self._done(), metrics, grid)
-            position = replace(self.position, score=report.score, is_end=report.done == 1)
+            position = replace(self.position, score=report.score, is_end=report.done == 1, score_version=SCORE_VERSION)
             save = partial(checkpoint.save, model=self.model, optimizer=self.stepper.optimizer, position=position)
             with self.clock.doing("checkpoints"):
                 self.observer.checkpoint(report, save)
+
+
+def _edge_finder(init_from: str | None, device: torch.device) -> Networks | None:
+    """Returns the starting model's networks, if it draws. Plain edges would make it forget what it knows of things."""
+    start = Model.load(init_from) if init_from else None
+    return start.nets.to(device) if start and start.config.draws else None
 
 
 def _initial_model(settings: ResolvedSettings, manifest: Manifest, init_from: str | None) -> Model:

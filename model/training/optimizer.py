@@ -18,13 +18,16 @@ class Optimizer:
         self.muon_precision = muon_precision
         self.parameters = {name: p for name, p in nets.named_parameters() if network_of(name) in trained}
         self.momenta = {n: torch.zeros_like(p) for n, p in _muon_matrices(nets).items() if n in self.parameters}
+        self.own_rates = nets.OWN_RATES
+        self.parts = {n: next(filter(n.startswith, self.own_rates), network_of(n)) for n in self.parameters}
+        """Each parameter's network, or the part of it that has its own learning rate."""
         groups = [
             {
-                "network": network,
-                "params": [p for n, p in self.parameters.items() if network_of(n) == network and n not in self.momenta],
-                **(DISCRIMINATOR_ADAM if is_discriminator(network) else GENERATOR_ADAM),
+                "part": part,
+                "params": [p for n, p in self.parameters.items() if self.parts[n] == part and n not in self.momenta],
+                **(DISCRIMINATOR_ADAM if is_discriminator(part) else GENERATOR_ADAM),
             }
-            for network in sorted(trained)
+            for part in sorted(set(self.parts.values()))
         ]
         self.adam = torch.optim.Adam(groups, fused=True)
         self.halted = torch.zeros((), device=nets.device)
@@ -33,11 +36,12 @@ class Optimizer:
 
     def step(self, learning_rate: float, slowed: Mapping[str, float]) -> None:
         """Updates the weights. `slowed` maps a network's name to a factor on its learning rate."""
+        factors = {**slowed, **self.own_rates}
         for group in self.adam.param_groups:
-            group["lr"] = group["rate"] * learning_rate * slowed.get(group["network"], 1)
+            group["lr"] = group["rate"] * learning_rate * factors.get(group["part"], 1)
         self.adam.step()
         for name, momentum in self.momenta.items():
-            weight, rate = self.parameters[name].detach(), learning_rate * slowed.get(network_of(name), 1)
+            weight, rate = self.parameters[name].detach(), learning_rate * factors.get(self.parts[name], 1)
             direction = _muon_direction(self.parameters[name], momentum, self.muon_precision)
             weight.sub_(direction.masked_fill_(self.halted.bool(), 0), alpha=rate)
 

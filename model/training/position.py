@@ -20,6 +20,8 @@ class Position:
     score: float | None = None
     """The validation score at this step, if there was a validation."""
     is_end: bool = False
+    score_version: int = 2
+    """A checkpoint that names none was scored by version 2."""
 
     @classmethod
     def read(cls, folder: str) -> Self:

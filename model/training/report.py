@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from photo2strokes.data_shards.raster import Pixels
 
-SCORE = "validation/score"
+SCORE, LIKENESS, SCORE_ERROR = "validation/score", "validation/likeness", "validation/standard_error"
+SCORE_VERSION = 3
 
 
 @dataclass(frozen=True)

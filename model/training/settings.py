@@ -65,7 +65,7 @@ class Settings:
     data: str | None = _setting(None, URL, "a packed data set (default: $PHOTO2STROKES_DATA, or a demo set)")
     recipe: str | None = _setting(None, _one_of(*RECIPES), f"{', '.join(RECIPES)} (default: the first)")
     size: str | None = _setting(
-        None, _one_of(*SIZE_NAMES), "tiny, small or full (default: small; on GPUs full, except for spatial)"
+        None, _one_of(*SIZE_NAMES), "tiny, small or full (default: small; on GPUs full for paper)"
     )
     steps: int | None = _setting(None, COUNT, "training steps (default: by size)")
     minutes: float | None = _setting(None, _POSITIVE, "train for this many minutes, in place of --steps")
@@ -85,7 +85,7 @@ class Settings:
     gamma: float | None = _setting(None, _WEIGHT, "γ, the weight of Cycle+ (default: by recipe)")
     learning_rate: float | None = _setting(None, _POSITIVE, "the peak learning rate (default: by size)")
     seed: int = _setting(0, _SEED, "fixes the initial weights, the order of the data and all noise")
-    validations: int = _setting(20, COUNT, "how many times per run to validate and save the model")
+    validations: int | None = _setting(None, COUNT, "how many times per run to validate and save (default: by recipe)")
     init: str | None = _setting(None, URL, "a model to start from, such as builtin; it sets the recipe and the size")
     name: str = _setting(DEFAULT_NAME, _NAME, "the registered model and MLflow experiment")
     storage: str | None = _setting(
@@ -129,7 +129,9 @@ class Settings:
         family = RECIPES[recipe].family
         size = self.size or (family.default_gpu_size if device == "cuda" else "small")
         preset = family.presets[size]
-        defaults = {name: getattr(preset, name) for name in ("learning_rate", "alpha", "lambda_", "gamma")}
+        defaults = {
+            name: getattr(preset, name) for name in ("learning_rate", "alpha", "lambda_", "gamma", "validations")
+        }
         defaults |= {"steps": math.inf if self.minutes else preset.steps, "minutes": math.inf}
         defaults |= {"recipe": recipe, "size": size, "batch": max(preset.batch_per_worker * workers, span.maximum)}
         defaults |= {"workers": span, "cores": cores, "device": device, "init": None, "cache": 0.0}

@@ -29,9 +29,17 @@ class Stepper:
     """
 
     def __init__(
-        self, nets: Networks, objective: Objective, worker_batch: WorkerBatch, seed: int, *, fast: str
+        self,
+        nets: Networks,
+        objective: Objective,
+        worker_batch: WorkerBatch,
+        seed: int,
+        *,
+        fast: str,
+        edge_finder: Networks | None = None,
     ) -> None:
-        """`fast` is the setting of that name."""
+        """`fast` is the setting of that name. `edge_finder` gives the edges of batches that have none."""
+        self.edge_finder = edge_finder
         self.nets, self.objective, self.worker_batch, self.seed = nets, objective, worker_batch, seed
         on_cpu = nets.device.type == "cpu"
         self.capture = not on_cpu and (fast == "experimental" or (fast == "on" and nets.CAPTURED_BY_DEFAULT))
@@ -105,6 +113,8 @@ class Stepper:
     def _losses(self, batch: Batch) -> dict[str, Tensor]:
         batch = {name: tensor.to(self.nets.device, non_blocking=True) for name, tensor in batch.items()}
         with mode(bfloat16_on="cpu") if self.bfloat16 else nullcontext():
+            if self.edge_finder and "edges" not in batch:
+                batch["edges"] = self.edge_finder.edges(batch["photos"])
             return self.objective.losses(Latents(self.nets, batch, self.noise))
 
     def _gradients(self, batch: Batch) -> Tensor:

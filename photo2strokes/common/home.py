@@ -22,4 +22,4 @@ def local_runs() -> Path:
 
 
 def demo_data() -> Path:
-    return home() / "demo" / "data"
+    return home() / "demo" / "photos-and-doodles"

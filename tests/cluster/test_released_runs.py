@@ -29,5 +29,6 @@ def test_its_stopped_sweep_finishes_only_what_was_left(release):
     assert (first.state, second.state) == ("finished", "unfinished")
     with photo2strokes(f"sweep --resume {sweep_id}", release.home) as run:
         kept, resumed = run.finish().facts["trials"]
-    assert (kept, resumed["weights"], resumed["steps"]) == (vars(first), second.weights, 50)
+    rescored = vars(first) | {"score": trials.folder(1).best().position.score}
+    assert (kept, resumed["weights"], resumed["steps"]) == (rescored, second.weights, 50) and kept != vars(first)
     assert run.err.count("Training from") == 1 and f"Training from step {reached} " in run.err

@@ -33,7 +33,7 @@ def join_two_workers(rank, folder):
 
 def _work(rank, manifest, folder):
     join_two_workers(rank, folder)
-    train_locally(manifest, folder=folder, recipe="spatial", steps=STEPS, batch=3)
+    train_locally(manifest, folder=folder, recipe="freehand", steps=STEPS, batch=3)
     dist.destroy_process_group()
 
 

@@ -11,8 +11,9 @@ from photo2strokes.data_shards.formats.readers import sketch_files
 from photo2strokes.data_shards.manifest import SPLITS
 from photo2strokes.distributed.runs import lease, settings_file
 from photo2strokes.distributed.runs.run_folder import RunFolder
+from photo2strokes.distributed.sweep.trials import Trials
 from photo2strokes.distributed.tracking.model_source import model_folder
-from photo2strokes.model.drawing import read_tensors
+from photo2strokes.model.drawing import Model, read_tensors
 from photo2strokes.model.evaluation import report, table
 from photo2strokes.model.training import loop
 from photo2strokes.model.training.settings import Settings
@@ -69,6 +70,16 @@ def test_its_checkpoint_resumes_with_its_optimiser(release, tmp_path):
     then, now = (read_tensors(f"{url}/optimizer.safetensors") for url in (stored.url, *recorder.checkpoints.values()))
     assert then.keys() == now.keys()
     assert {int(count) for name, count in now.items() if name.endswith("/step")} == {stored.position.step + 1}
+
+
+def test_its_checkpoints_are_scored_again_so_that_they_compare_with_new_ones(release):
+    folder = Trials(str(release.home / "runs" / release.facts["stopped_sweep"])).folder(1)
+    before = folder.checkpoints()
+    folder.rescore(release.data)
+    best = folder.best()
+    assert best.position.score == Validator(release.data).value_of(Model.load(best.url))
+    assert best.position.score not in [saved.position.score for saved in before]
+    assert [(s.url, s.position.step) for s in folder.checkpoints()] == [(s.url, s.position.step) for s in before]
 
 
 def test_its_lease_is_understood(tmp_path):

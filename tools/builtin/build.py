@@ -30,23 +30,25 @@ from photo2strokes.model.training import loop
 from photo2strokes.model.training.report import Report
 from photo2strokes.model.training.settings import Settings
 from tools.builtin import labels, line_maps, warm_up
-from tools.builtin.sketches import worth_learning
+from tools.builtin.sketches import tidied, worth_learning
 
 PREPROCESSING = Preprocessing(image_size=512, max_points=256, tolerance=0.003)
 VALIDATION_PHOTOS, PHOTO_SHARDS = 12, 2
-SKETCHES_PER_CLASS, FACE_SHEETS = 70, 450
+SKETCHES_PER_CLASS, FACE_SHEETS = 30, 450
 DRAWING = ("E_I", "G_S", "T_IS")
-WARM_UP_STEPS = {"lines": 3200, "pen": 2000}
+WARM_UP_STEPS = {"lines": 7200, "pen": 3200}
 FULL_OBJECTIVE = {"steps": 300, "batch": 4, "learning_rate": 1.5e-3, "validations": 1}
 
 
 def pack_data(quickdraw: str, photos: list[Path], out: Path) -> None:
-    chosen = worth_learning(quickdraw, PREPROCESSING, SKETCHES_PER_CLASS)
+    chosen = tidied(worth_learning(quickdraw, PREPROCESSING, SKETCHES_PER_CLASS))
     packing = str(out / "packing")
     manifest, _ = pack(sources.Source([], chosen), packing, PREPROCESSING, HeldOut(0.002, 0), overwrite=True)
     made = in_processes(partial(line_maps.records, PREPROCESSING), photos, usable_cores())
     records = [record for each in tqdm(made, "Making line maps", len(photos), mininterval=5) for record in each]
-    records += in_processes(partial(line_maps.sheet_of_faces, PREPROCESSING, photos), range(FACE_SHEETS), usable_cores())
+    records += in_processes(
+        partial(line_maps.sheet_of_faces, PREPROCESSING, photos), range(FACE_SHEETS), usable_cores()
+    )
     written = [shards.write_shard(packing, "validation", "photos", 0, records[:VALIDATION_PHOTOS])]
     for index in range(PHOTO_SHARDS):  # so few that all stay decoded in memory
         part = records[VALIDATION_PHOTOS + index :: PHOTO_SHARDS]
@@ -98,6 +100,7 @@ def main() -> None:
     settings = Settings.parse(given | dict(each.split("=", 1) for each in options.settings)).resolved(choose_device())
     progress = Progress(options.out / "checkpoint")
     model = loop.train(settings, manifest, torch.device(settings.device), progress, init_from=start)
+    model.nets.G_S.pen = pen.nets.G_S.pen  # only its own term reaches it, and that has made it looser
     model.save(str(options.out / "model"))
 
 

@@ -70,14 +70,21 @@ def _features(face: Face) -> Iterator[Floats]:
     parts = dict(zip(face_mesh.LINES, np.split(face.points, cuts), strict=True))
     shows = {name for name, size in MIN_SIZE.items() if face.size >= size}
     widths = {side: np.hypot(*(parts[f"{side} eye"][0] - parts[f"{side} eye"][4])) for side in ("left", "right")}
-    for (side, width), pupil in zip(widths.items(), parts["pupils"], strict=True):
-        if width > HIDDEN_EYE * max(widths.values()):
-            yield from [parts[f"{side} brow"]] * ("brows" in shows)
-            yield from [parts[f"{side} eye"]] * ("eyelids" in shows)
-            yield from [pupil[None]] * ("pupils" in shows or "eyelids" not in shows)
+    seen = [side for side, width in widths.items() if width > HIDDEN_EYE * max(widths.values())]
+    for side in seen:
+        if "brows" in shows:
+            yield parts[f"{side} brow"]
+        if "eyelids" in shows:
+            yield parts[f"{side} eye"]
+        if "pupils" in shows or "eyelids" not in shows:
+            yield parts["pupils"][[list(widths).index(side)]]
+    if len(seen) == len(widths):
+        yield parts["jaw"][4:-4]
     yield parts["nostrils"][1:-1]
-    yield from [parts["jaw"][4:-4]] * (min(widths.values()) > HIDDEN_EYE * max(widths.values()))
     upper, lower = parts["upper lip"], parts["lower lip"]
-    is_open = "open mouth" in shows and np.hypot(*(upper - lower).T).max() > MIN_RING
-    yield from [upper, lower] if is_open else [(upper + lower) / 2]
-    yield from [parts["under the lip"]] * ("lips" in shows and not is_open)
+    if "open mouth" in shows and np.hypot(*(upper - lower).T).max() > MIN_RING:
+        yield from (upper, lower)
+        return
+    yield (upper + lower) / 2
+    if "lips" in shows:
+        yield parts["under the lip"]

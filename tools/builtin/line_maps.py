@@ -63,7 +63,9 @@ def _close_up(file: Path, face: Face, window: float, side: int, random: np.rando
     """Returns a disc of the photo, `window` pixels wide, on white. It is sharpened, as most of the photos are small."""
     image, labels = _opened(file)
     x, y = face.points.mean(0) - window / 2 + random.normal(0, 0.05 * window, 2)
-    square = image.transform((2 * side,) * 2, Image.Transform.EXTENT, (x, y, x + window, y + window), Image.Resampling.BICUBIC)
+    square = image.transform(
+        (2 * side,) * 2, Image.Transform.EXTENT, (x, y, x + window, y + window), Image.Resampling.BICUBIC
+    )
     sharpening = ImageFilter.UnsharpMask(max(1, side / window), int(random.uniform(0, 160)), 0)
     photo = Photo(np.asarray(square.reduce(2).filter(sharpening)), (x, y), window, image.size)
     subject = cv2.resize(labels.subject * np.uint8(255), image.size, interpolation=cv2.INTER_AREA)

@@ -12,6 +12,7 @@ from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.manifest import Manifest, Need
 from photo2strokes.model.accelerate import has_bfloat16, mode
 from photo2strokes.model.drawing import Model
+from photo2strokes.model.freehand.batches import TileBatchMaker
 from photo2strokes.model.layers import INITIAL_LOG_VARIANCE
 from photo2strokes.model.networks import Networks, from_pixels, mean_of
 from photo2strokes.model.noise import Noise
@@ -22,12 +23,18 @@ BATCH, PEAK_RATE = {"lines": 8, "pen": 4}, {"lines": 3e-3, "pen": 4e-3}
 SYNTHETIC_ROWS = 1  # of each batch
 
 
+class CloseBatchMaker(TileBatchMaker):
+    """Takes less of the hand out, so the shipped pen keeps close to its lines. A looser one is recognised less often."""
+
+    GUIDE_STRENGTH = 0.25
+
+
 def warm_up(model: Model, manifest: Manifest, part: str, steps: int, cores: int = 1) -> None:
     """Trains "lines", which is E_I, T_I→S and G_S's map, or G_S's "pen"."""
     nets, config, bfloat16 = model.nets, model.config, has_bfloat16(model.nets.device)
     needs: set[Need] = {"synthetic_photos", "photos", "edges"} if part == "lines" else {"synthetic_photos"}
-    maker, rows = config.family.batch_maker(), WorkerBatch(BATCH[part])
-    stream = TrainingStream(manifest, rows, 1, config.size.image, needs, batch_maker=maker)
+    rows = WorkerBatch(BATCH[part])
+    stream = TrainingStream(manifest, rows, 1, config.size.image, needs, batch_maker=CloseBatchMaker)
     nets.requires_grad_(False)
     for name in ("E_I", "T_IS", "G_S.lines") if part == "lines" else ("G_S.pen",):
         nets.get_submodule(name).requires_grad_()

@@ -43,6 +43,15 @@ def test_a_ring_is_one_closed_curve_and_a_small_one_outranks_a_dash_of_its_lengt
     np.testing.assert_allclose(eye.points.mean(0), (200, 200), atol=1.5)
 
 
+def test_two_small_eyes_are_two_dots_even_if_a_faint_line_joins_them():
+    lines = line_map.stroke_map([np.float32([(200, 200), (220, 200)])], [0.25], (512, 512))
+    for x in (200, 220):
+        cv2.circle(lines, (x, 200), 3, 0.8, -1)
+    left, right = sorted(ridges.curves(lines, 0.06)[:2], key=lambda curve: curve.points[0, 0])
+    np.testing.assert_allclose([left.points.mean(0), right.points.mean(0)], [(200.5, 200.5), (220.5, 200.5)], atol=1.5)
+    assert connected([left.points, right.points]) == [[0], [1]]
+
+
 def test_a_small_gap_is_bridged_but_lines_side_by_side_stay_apart():
     assert len(traced([[(50, 100), (200, 100)], [(210, 100), (400, 100)]], [1, 1])) == 1
     assert len(traced([[(50, 100), (400, 100)], [(50, 108), (400, 108)]], [1, 1])) == 2
@@ -64,7 +73,7 @@ def test_polar_bins_lose_nothing():
 
 def test_a_pen_sees_only_its_own_points_and_where_they_lie():
     position = torch.tensor([[100.0, 100], [300, 300]])
-    state = polar.PenState(position, 0 * position, torch.zeros(2), position)
+    state = polar.PenState(position, 0 * position, torch.zeros(2), position, torch.zeros(2))
     points = torch.tensor([[130.0, 101], [300, 250]])
     seen = polar.view(state, torch.tensor([0, 1]), points, torch.tensor([polar.FAR_INK, 0]))
     for pen, is_undrawn in enumerate((True, False)):
@@ -82,12 +91,12 @@ def test_lines_whose_ends_meet_share_a_pen():
 @pytest.fixture(scope="module")
 def exercise():
     square = Sketch((np.float32([(0.1, 0.1), (0.9, 0.1), (0.9, 0.9), (0.1, 0.9), (0.1, 0.1)]), ring(0.5, 0.5, 0.1)))
-    row = exercises.exercises([square], np.random.default_rng(0))
+    row = exercises.exercises([square], np.random.default_rng(0), strength=0.2)
     return torch.from_numpy(row["pen_points"])[None], torch.from_numpy(row["pen_moves"])[None]
 
 
 def test_in_training_a_pen_begins_with_all_its_line_undrawn_and_ends_with_none(exercise):
-    _, seen = exercises._teacher_forced(*exercise)
+    state, seen = exercises._teacher_forced(*exercise)
     amount, far = (seen[..., channel].expm1().sum((1, 2)) for channel in (0, 2))
     kinds, groups = exercise[1][0, :, 4:].T
     for group in (0, 1):
@@ -96,6 +105,7 @@ def test_in_training_a_pen_begins_with_all_its_line_undrawn_and_ends_with_none(e
         assert (kinds[first], kinds[last - 1], kinds[last]) == (JUMP, DRAW, END)
         assert [float(amount[first]), float(far[first])] == pytest.approx([count, count], rel=1e-3)
         assert far[last] < 0.02 * count
+        assert state.ink[first] == 0 and state.ink[last] == pytest.approx(polar.SPACING * count, rel=0.1)
 
 
 def test_a_pen_samples_the_moves_that_it_has_learnt(exercise):

@@ -1,0 +1,58 @@
+"""How like one hand another is, by the distributions of a few measures along their lines.
+
+The measures are local and weighted by ink, so they depend little on what is drawn, or on how much of it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from photo2strokes.data_shards.raster import stroke_length
+from photo2strokes.data_shards.sketches import hand
+from photo2strokes.data_shards.sketches.sketch import Sketch
+
+STEP = 0.006  # of the page, between the points that are measured
+CHORDS = (2, 5, 14)  # in steps: the scales at which turns are measured
+BINS = 12
+TURNS = np.radians([2, 4, 7, 11, 17, 25, 37, 55, 80, 110, 145])
+STROKE_LENGTHS = np.geomspace(0.02, 6, BINS - 1)
+NEAR, OWN_LINE = 0.012, 6  # ink is drawn twice within this distance of ink that was laid over so many steps before
+MAX_POINTS = 6000
+SHARPNESS = 1.5
+
+
+def histograms(sketch: Sketch) -> np.ndarray:
+    """Returns (measures, BINS) of a sketch in the unit square: direction, stroke length, ink drawn twice, and turns."""
+    step = max(STEP, sketch.ink_length / MAX_POINTS)
+    lines = [hand.evenly_spaced(stroke, step) for stroke in sketch.strokes]
+    paths = [line @ [1, 1j] for line in lines]
+    directions = [np.angle(path[2:] - path[:-2]) * BINS / np.pi for path in paths]
+    bins = [
+        [each.round().astype(int) % BINS for each in directions],
+        [np.full(len(line), STROKE_LENGTHS.searchsorted(stroke_length(line))) for line in lines],
+        [_is_drawn_twice(np.concatenate(lines))] if lines else [],
+        *([TURNS.searchsorted(_turns(path, chord)) for path in paths] for chord in CHORDS),
+    ]
+    return np.array([np.bincount(np.concatenate([np.zeros(0, int), *each]), minlength=BINS) for each in bins])
+
+
+def likeness(ours: Sequence[np.ndarray] | np.ndarray, theirs: Sequence[np.ndarray] | np.ndarray) -> float:
+    """Returns exp(−1.5 ‖d‖) for two sets of sketches' histograms.
+
+    d holds the total variation distance for direction, and the Kolmogorov–Smirnov distance for each other measure.
+    """
+    first, second = (np.sum(each, 0) / np.sum(each, (0, 2)).clip(min=1)[:, None] for each in (ours, theirs))
+    direction, *others = first - second
+    distances = [abs(direction).sum() / 2, *abs(np.cumsum(others, 1)).max(1)]
+    return float(np.exp(-SHARPNESS * np.linalg.norm(distances)))
+
+
+def _turns(path: np.ndarray, chord: int) -> np.ndarray:
+    chords = path[chord:] - path[:-chord]
+    return np.asarray(abs(np.angle(chords[chord:] * chords[:-chord].conj())))
+
+
+def _is_drawn_twice(points: np.ndarray) -> np.ndarray:
+    earlier, later = KDTree(points).query_pairs(NEAR, output_type="ndarray").T
+    return np.isin(np.arange(len(points)), later[later - earlier > OWN_LINE]).astype(int)

@@ -1,0 +1,95 @@
+"""A hand is taken out of its sketches, learnt by the pen, and told from others by the validation score."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import traits
+from photo2strokes import Sketch, Sketcher
+from photo2strokes.data_shards import shards
+from photo2strokes.data_shards.formats.writers.drawing_format import ndjson_row
+from photo2strokes.data_shards.packing import sources
+from photo2strokes.data_shards.packing.pack import HeldOut, pack
+from photo2strokes.data_shards.preprocessing import Preprocessing
+from photo2strokes.data_shards.sketches import hand
+from photo2strokes.data_shards.synthetic.doodles import doodle
+from photo2strokes.data_shards.synthetic.hands import HANDS
+from photo2strokes.model.builtin import BUILTIN_FOLDERS
+from photo2strokes.model.freehand import exercises, guides
+from photo2strokes.model.training.likeness import histograms, likeness
+from tests.support.helpers import ROOT, train_locally
+
+CIRCLE = Sketch((np.float32([(0.5 + 0.4 * np.cos(a), 0.5 + 0.4 * np.sin(a)) for a in np.linspace(0, 2 * np.pi, 200)]),))
+
+
+def doodles(name, count, seed):
+    random = np.random.default_rng(seed)
+    return [HANDS[name](doodle(random), random) if name else doodle(random) for _ in range(count)]
+
+
+def packed(sketches, folder):
+    large = [sketch.transformed(1024, 0, (1024, 1024)) for sketch in sketches]
+    (folder / "a.ndjson").write_bytes(b"".join(ndjson_row(each.strokes, str(n)) for n, each in enumerate(large)))
+    return pack(sources.from_files(None, [str(folder / "a.ndjson")]), str(folder / "set"), Preprocessing(), HeldOut())[
+        0
+    ]
+
+
+@pytest.mark.parametrize("name", ["zigzag", "dashed", "sketchy", "twice"])
+def test_guide_lines_mostly_show_the_shape_and_not_the_hand(name):
+    random, girth = np.random.default_rng(0), 2 * np.pi * 0.4 * 512
+    drawn = Sketch((CIRCLE.strokes[0], CIRCLE.strokes[0] + 0.006)) if name == "twice" else HANDS[name](CIRCLE, random)
+    made = [guides.guide_lines([512 * stroke for stroke in drawn.strokes], random) for _ in range(15)]
+    assert np.median([len(lines) for lines in made]) <= 2
+    assert np.median([Sketch(tuple(lines)).ink_length for lines in made]) == pytest.approx(girth, rel=0.06)
+    assert np.median([abs(np.hypot(*(np.concatenate(lines) - 256).T) - 0.4 * 512).mean() for lines in made]) < 4
+
+
+def test_a_stroke_too_long_for_a_row_is_learnt_in_part_with_only_its_own_lines(monkeypatch):
+    monkeypatch.setattr(exercises, "SMALL_CHANCE", 0)
+    random = np.random.default_rng(0)
+    row = exercises.exercises([HANDS["looped"](CIRCLE, random)], random)
+    moves, points = (rows[rows[:, -1] >= 0, :2] for rows in (row["pen_moves"], row["pen_points"]))
+    assert len(moves) > exercises.MOVES / 2
+    assert np.linalg.norm(points[:, None] - moves, axis=2).min(1).max() < 30
+
+
+def test_packing_keeps_a_line_finer_than_n_max_points_allow(tmp_path):
+    fine = [hand.bent(hand.divided(sketch), 0.002, 90, np.random.default_rng(0)) for sketch in doodles(None, 12, 0)]
+    manifest = packed(fine, tmp_path)
+    coarse, kept = ([s for s in shards.read_sketches(manifest, "train", fine=flag)] for flag in (False, True))
+    assert traits.measured("scalloped", kept) == pytest.approx(traits.measured("scalloped", fine), abs=0.01)
+    assert sum(s.point_count for s in kept) > 2 * sum(s.point_count for s in coarse)
+
+
+def test_likeness_prefers_each_hands_own_drawings_of_other_things():
+    ours, theirs = (
+        {name: list(map(histograms, doodles(name, 20, seed))) for name in (None, *HANDS)} for seed in (0, 1)
+    )
+    for name, teacher in theirs.items():
+        rated = {other: likeness(drawn, teacher) for other, drawn in ours.items()}
+        assert max(rated, key=rated.get) == name and rated[name] > 0.6
+
+
+def test_a_run_from_the_shipped_model_takes_its_edges_from_that_model_even_when_resumed(data, tmp_path):
+    start, _ = train_locally(data, recipe="freehand", steps=2)
+    start.save(folder := str(tmp_path / "start"))
+    how = {"recipe": "freehand", "steps": 4, "validations": 2, "init_from": folder}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr("photo2strokes.data_shards.photos.line_map.edge_map")
+        whole, recorder = train_locally(data, folder=tmp_path, **how)
+        resumed, _ = train_locally(data, resume_from=recorder.checkpoints[2], **how)
+    assert all(map(torch.equal, resumed.nets.parameters(), whole.nets.parameters()))
+    assert [len(report.grid) // 193 for report in recorder.reports if report.grid is not None] == [3, 4, 4]
+
+
+@pytest.mark.slow
+def test_the_shipped_model_learns_a_hand_from_sketches_alone_and_the_score_prefers_it(tmp_path):
+    teacher, shipped = doodles("dashed", 100, 0), Sketcher.load()
+    how = {"recipe": "freehand", "size": "small", "steps": 70, "batch": 2, "init_from": BUILTIN_FOLDERS["builtin"]}
+    model, recorder = train_locally(packed(teacher, tmp_path), **how)
+    photos = [shipped.read(file).pixels for file in (ROOT / "jobs" / "common" / "demo_photos").iterdir()]
+    before, after = (traits.measured("dashed", each.draw(photos, range(6))) for each in (shipped.model, model))
+    assert (after - before) / (traits.measured("dashed", teacher) - before) > 0.8
+    first, last = (report.score for report in recorder.reports if report.score is not None)
+    assert last > 1.3 * first
