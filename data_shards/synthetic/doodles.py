@@ -1,4 +1,4 @@
-"""Random doodles: curves and boxes that show nothing. A made-up hand redraws them, to teach it without people's work."""
+"""Random doodles: curves and polygons that show nothing, for a made-up hand to redraw."""
 
 import numpy as np
 

@@ -60,7 +60,7 @@ class RunFolder:
         self._prune()
 
     def rescore(self, manifest: Manifest) -> None:
-        """Scores again the checkpoints that an earlier version of the score rated, so that they compare with new ones."""
+        """Scores again the checkpoints that an earlier version of the score rated, to compare them with new ones."""
         scored = [saved for saved in self.checkpoints() if saved.position.score is not None]
         outdated = [saved for saved in scored if saved.position.score_version < SCORE_VERSION]
         for saved in outdated:

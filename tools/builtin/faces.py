@@ -1,6 +1,6 @@
 """Draws faces as people do, for the shipped model's line maps. Edges alone would give a small face no features.
 
-People's landmarks are those of `face_mesh.py`. Animals' eyes and noses are ellipses, model-labelled in animal_eyes.json.
+People's landmarks come from `face_mesh.py`. Animals' eyes and noses are model-labelled ellipses in animal_eyes.json.
 """
 
 import json

@@ -24,7 +24,7 @@ SYNTHETIC_ROWS = 1  # of each batch
 
 
 class CloseBatchMaker(TileBatchMaker):
-    """Takes less of the hand out, so the shipped pen keeps close to its lines. A looser one is recognised less often."""
+    """Takes less of the hand out, so that the shipped pen keeps close to its lines and draws small faces."""
 
     GUIDE_STRENGTH = 0.25
 

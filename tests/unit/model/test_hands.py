@@ -57,7 +57,7 @@ def test_a_stroke_too_long_for_a_row_is_learnt_in_part_with_only_its_own_lines(m
 def test_packing_keeps_a_line_finer_than_n_max_points_allow(tmp_path):
     fine = [hand.bent(hand.divided(sketch), 0.002, 90, np.random.default_rng(0)) for sketch in doodles(None, 12, 0)]
     manifest = packed(fine, tmp_path)
-    coarse, kept = ([s for s in shards.read_sketches(manifest, "train", fine=flag)] for flag in (False, True))
+    coarse, kept = (list(shards.read_sketches(manifest, "train", fine=flag)) for flag in (False, True))
     assert traits.measured("scalloped", kept) == pytest.approx(traits.measured("scalloped", fine), abs=0.01)
     assert sum(s.point_count for s in kept) > 2 * sum(s.point_count for s in coarse)
 
