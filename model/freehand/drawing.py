@@ -10,7 +10,7 @@ from torch import Tensor
 from photo2strokes.data_shards.sketches import ridges
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 from photo2strokes.model.freehand import polar
-from photo2strokes.model.freehand.groups import connected, evenly_spaced, pen_start
+from photo2strokes.model.freehand.groups import connected, evenly_spaced, joined, pen_start, shares
 from photo2strokes.model.freehand.pen import DRAW, END, JUMP, NOISE_PER_MOVE, Pen
 from photo2strokes.model.freehand.polar import FAR_INK, PAGE, SPACING, PenState
 from photo2strokes.model.style import Style
@@ -27,24 +27,16 @@ INK_COST = 0.3  # of a pixel more or less ink than the median try has, where a p
 
 def draw(pen: Pen, line_maps: Sequence[Floats], seeds: Sequence[int], style: Style) -> list[Sketch]:
     """Returns a sketch of each line map, in the unit square, with the main lines first and the details last."""
-    pages = [chosen_lines(line_map, style.detail) for line_map in line_maps]
-    groups, zooms, noise = [], [], []
-    for page, seed in zip(pages, seeds, strict=True):
-        for number, lines in enumerate(page):
-            zoom = min(MAX_ZOOM, max(1.0, SMALL / float(np.ptp(np.concatenate(lines), axis=0).max() + 1)))
-            points = np.concatenate([evenly_spaced(zoom * line) for line in lines])
-            groups += [points] * style.tries
-            zooms += [zoom] * style.tries
-            shape = style.tries, MIN_MOVES + int(MOVES_PER_POINT * len(points)), NOISE_PER_MOVE
-            noise += list(np.random.default_rng([seed, number]).random(shape, np.float32))
-    if not groups:
-        return [Sketch(()) for _ in pages]
-    paths, undrawn = _run_pens(pen, groups, noise, style.temperature)
-    drawn = [_strokes(path, zoom) for path, zoom in zip(paths, zooms, strict=True)]
-    ink = np.reshape([Sketch(strokes).ink_length for strokes in drawn], (-1, style.tries))
-    costs = (undrawn / zooms).reshape(ink.shape) + INK_COST * abs(ink - np.median(ink, 1, keepdims=True))
-    best = iter(costs.argmin(1) + np.arange(0, len(groups), style.tries))
-    return [Sketch(tuple((s / PAGE).clip(0, 1) for _ in page for s in drawn[next(best)])) for page in pages]
+    pages = [list(map(shares, chosen_lines(line_map, style.detail))) for line_map in line_maps]
+    work = [
+        (lines, (seed, number, part))
+        for page, seed in zip(pages, seeds, strict=True)
+        for number, group in enumerate(page)
+        for part, lines in enumerate(group)
+    ]
+    drawn = iter(_best_tries(pen, work, style) if work else ())
+    strokes = [[stroke for group in page for stroke in joined([next(drawn) for _ in group])] for page in pages]
+    return [Sketch(tuple((stroke / PAGE).clip(0, 1) for stroke in page)) for page in strokes]
 
 
 def chosen_lines(line_map: Floats, detail: float) -> list[list[Floats]]:
@@ -55,6 +47,23 @@ def chosen_lines(line_map: Floats, detail: float) -> list[list[Floats]]:
     least = np.interp(detail, DETAILS, MIN_WORTH) * page.max()
     lines = [curve.points for curve in curves if curve.worth >= least]
     return [[lines[member] for member in group] for group in connected(lines)]
+
+
+def _best_tries(pen: Pen, work: Sequence[tuple[list[Floats], Sequence[int]]], style: Style) -> list[tuple[Floats, ...]]:
+    """Returns the strokes for each pen's lines and seed."""
+    groups, zooms, noise = [], [], []
+    for lines, seed in work:
+        zoom = min(MAX_ZOOM, max(1.0, SMALL / float(np.ptp(np.concatenate(lines), axis=0).max() + 1)))
+        points = np.concatenate([evenly_spaced(zoom * line) for line in lines])
+        groups += [points] * style.tries
+        zooms += [zoom] * style.tries
+        shape = style.tries, MIN_MOVES + int(MOVES_PER_POINT * len(points)), NOISE_PER_MOVE
+        noise += list(np.random.default_rng(seed).random(shape, np.float32))
+    paths, undrawn = _run_pens(pen, groups, noise, style.temperature)
+    drawn = [_strokes(path, zoom) for path, zoom in zip(paths, zooms, strict=True)]
+    ink = np.reshape([Sketch(strokes).ink_length for strokes in drawn], (-1, style.tries))
+    costs = (undrawn / zooms).reshape(ink.shape) + INK_COST * abs(ink - np.median(ink, 1, keepdims=True))
+    return [drawn[number * style.tries + best] for number, best in enumerate(costs.argmin(1))]
 
 
 def _run_pens(

@@ -1,5 +1,6 @@
 """Shares lines out among pens. Lines whose ends meet go to one pen, which may draw them as one stroke or several."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from photo2strokes.data_shards.sketches.sketch import Floats
 from photo2strokes.model.freehand.polar import SPACING
 
 REACH, REACH_SHARE = 9.0, 0.2  # ends meet within this many pixels, and this share of the shorter line's length
+LONGEST_SHARE = 420  # pixels of line for one pen. Pens run side by side, so the longest share sets a drawing's time
+CORNER_SPAN, SEAM = 8, 4.0  # pixels over which a corner is measured, and between two pens' strokes that are one
 
 
 def connected(lines: Sequence[Floats]) -> list[list[int]]:
@@ -20,6 +23,39 @@ def connected(lines: Sequence[Floats]) -> list[list[int]]:
     for one, other in np.argwhere(np.triu(abs(ends - ends[:, None]) <= np.minimum(reach, reach[:, None]), 1)) // 2:
         labels[labels == max(labels[one], labels[other])] = min(labels[one], labels[other])
     return [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
+
+
+def shares(group: Sequence[Floats]) -> list[list[Floats]]:
+    """Returns the lines for each of a group's pens. Points are a pixel apart, and a long line is cut at corners."""
+    if sum(map(len, group)) <= LONGEST_SHARE:
+        return [list(group)]
+    return [[piece] for line in group for piece in _cut(line)]
+
+
+def _cut(line: Floats) -> list[Floats]:
+    if len(line) <= LONGEST_SHARE:
+        return [line]
+    even = len(line) // math.ceil(len(line) / LONGEST_SHARE)
+    places = np.arange(2 * even // 3, min(LONGEST_SHARE, 4 * even // 3))
+    chords = np.hypot(*(line[places + CORNER_SPAN] - line[places - CORNER_SPAN]).T)
+    corner = places[chords.argmin()]
+    return [line[: corner + 1], *_cut(line[corner:])]
+
+
+def joined(by_pen: Sequence[Sequence[Floats]]) -> list[Floats]:
+    """Returns the strokes of a group's pens, with those joined that meet where one pen took over from another."""
+    done: list[Floats] = []
+    for strokes in by_pen:
+        ends = np.array([stroke[[0, -1]] for stroke in done]).reshape(-1, 2, 1, 2)
+        for stroke in strokes:
+            gaps = np.linalg.norm(ends - stroke[[0, -1]], axis=3)
+            if gaps.min(initial=np.inf) > SEAM:
+                done.append(stroke)
+                continue
+            index, its_end, our_end = np.unravel_index(gaps.argmin(), gaps.shape)
+            turned, ends[index, its_end] = stroke[:: -1 if its_end == our_end else 1], np.inf
+            done[index] = np.concatenate([done[index], turned] if its_end else [turned, done[index]])
+    return done
 
 
 def evenly_spaced(line: Floats) -> Floats:

@@ -1,10 +1,11 @@
 """Takes the hand out of a sketch, leaving the lines that a photo's line map might have held for it.
 
-Strokes are straightened or smoothed, and their ink is blurred and traced as a line map is. That removes wobble,
-patterns, gaps and repeated lines alike, with no knowledge of which of them a hand has.
+Strokes are joined and straightened or smoothed, and their ink is blurred and traced as a line map is. That removes
+wobble, patterns, gaps and repeated lines alike, with no knowledge of which of them a hand has.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -18,9 +19,10 @@ from photo2strokes.model.freehand.polar import SPACING
 Random = np.random.Generator
 
 # In pixels. Each sketch gets its own amount of each, up to these.
-BLUR = (1.5, 8.0)
+BLUR, BRIDGE = (1.5, 8.0), (10.0, 30.0)
 MAX_SMOOTHING, MAX_STRAIGHTENING, MAX_DRIFT = 26.0, 22.0, 4.0
 MAX_JITTER, STRAIGHT_CHANCE = 0.7, 0.35
+MAX_BRIDGE_TURN = 0.9  # radians
 TRACED_BLUR = 2.5  # ink that is blurred more is traced at a lower resolution
 RIDGE_FLOOR = 0.3  # of a whole line's height
 
@@ -31,11 +33,24 @@ def guide_lines(strokes: Sequence[Floats], random: Random, strength: float = 1.0
     The more is taken out, the more freely a pen learns to depart from its lines. `strength` scales that, from 0 to 1.
     """
     amount, blur = strength * random.random(), BLUR[0] * (BLUR[1] / BLUR[0]) ** (strength * random.random() ** 0.7)
+    strokes = _bridged(strokes, strength * random.uniform(*BRIDGE))
     if random.random() < STRAIGHT_CHANCE:
         plain = [_straightened(stroke, MAX_STRAIGHTENING * amount) for stroke in strokes]
     else:
         plain = [_smoothed(stroke, MAX_SMOOTHING * amount) for stroke in strokes]
     return [_with_faults(line, MAX_DRIFT * amount, random) for line in _traced(plain, blur)]
+
+
+def _bridged(strokes: Sequence[Floats], reach: float) -> list[Floats]:
+    """Joins each stroke to the next, if that begins within `reach` and more or less straight ahead."""
+    runs = [[strokes[0]]]
+    for last, stroke in pairwise(strokes):
+        heading, gap = (last[-1] - last[-2:][0]) @ [1, 1j], (stroke[0] - last[-1]) @ [1, 1j]
+        if abs(gap) < reach and abs(np.angle(gap * np.conj(heading))) < MAX_BRIDGE_TURN:
+            runs[-1].append(stroke)
+        else:
+            runs.append([stroke])
+    return [np.concatenate(run) for run in runs]
 
 
 def _straightened(stroke: Floats, tolerance: float) -> Floats:

@@ -41,11 +41,14 @@ def likeness(ours: Sequence[np.ndarray] | np.ndarray, theirs: Sequence[np.ndarra
     """Returns exp(−1.5 ‖d‖) for two sets of sketches' histograms.
 
     d holds the total variation distance for direction, and the Kolmogorov–Smirnov distance for each other measure.
+    A measure counts for less if few strokes are long enough to have it.
     """
-    first, second = (np.sum(each, 0) / np.sum(each, (0, 2)).clip(min=1)[:, None] for each in (ours, theirs))
-    direction, *others = first - second
+    counts = np.array([np.sum(ours, 0), np.sum(theirs, 0)])
+    totals = counts.sum(2, keepdims=True).clip(min=1)
+    direction, *others = np.subtract(*counts / totals)
     distances = [abs(direction).sum() / 2, *abs(np.cumsum(others, 1)).max(1)]
-    return float(np.exp(-SHARPNESS * np.linalg.norm(distances)))
+    weights = (totals / totals.max(1, keepdims=True)).min(0)[:, 0]
+    return float(np.exp(-SHARPNESS * np.sqrt(weights @ np.square(distances))))
 
 
 def _turns(path: np.ndarray, chord: int) -> np.ndarray:

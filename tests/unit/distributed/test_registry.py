@@ -1,7 +1,6 @@
 """Who holds the champion alias, in a real MLflow store."""
 
 import shutil
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,7 +15,7 @@ from photo2strokes.distributed.tracking import registry
 from photo2strokes.distributed.tracking.mlflow_store import mlflow
 from photo2strokes.distributed.tracking.tracked_run import TrackedRun
 from photo2strokes.model.training.report import Report
-from photo2strokes.model.training.validation import Validator, gain
+from photo2strokes.model.training.validation import Validator
 from tests.support.helpers import SPATIAL_FOLDER, public_data, train_locally
 
 pytestmark = pytest.mark.usefixtures("quick_validation")
@@ -48,7 +47,7 @@ def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, ske
     assert champions == [1, 2, 2, 4, 4, 4]
 
 
-def test_a_higher_score_near_0_does_not_displace_a_champion_that_lies_nearer_the_photos(data):
+def test_peoples_sketches_of_other_photos_do_not_displace_a_champion_that_draws_the_right_ones_badly(data):
     validator, random = Validator(data), np.random.default_rng(0)
     people = list(shards.read_sketches(data, "train"))
     of_other_photos = [list(random.choice(people, len(validator.targets))) for _ in range(12)]
@@ -56,9 +55,8 @@ def test_a_higher_score_near_0_does_not_displace_a_champion_that_lies_nearer_the
     dashes = [
         [Sketch(tuple(s[n : n + 2] for s in e.strokes for n in range(len(s) - 1)) * 3) for e in validator.targets]
     ]
-    validator.preprocessing = replace(validator.preprocessing, max_points=500)
-    scores = validator.score(of_other_photos).value, validator.score(dashes * 12).value
-    assert gain(*scores) > validator.spread_of_gain(of_other_photos, dashes * 12)
+    ours, theirs = validator.score(of_other_photos), validator.score(dashes)
+    assert ours.likeness > 2 * theirs.likeness and ours.value < theirs.value
     assert "clearly nearer the photos" in registry.objection(validator, of_other_photos, dashes * 12)
 
 
@@ -74,7 +72,7 @@ def test_a_champion_falls_to_a_better_model_and_not_to_a_luckier_copy_of_itself(
     assert registry.objection(validator, people, [row[1:] + row[:1] for row in people]) is None
 
 
-def test_the_shipped_model_beats_an_untrained_one_either_way_though_both_score_near_0(data, tmp_path):
+def test_the_shipped_model_beats_an_untrained_one_either_way(data, tmp_path):
     validator = Validator(data)
     shipped = validator.tries(Sketcher.load("builtin-spatial").model, fresh=True)
     for seed in range(3):

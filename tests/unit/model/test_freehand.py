@@ -12,10 +12,10 @@ from photo2strokes.data_shards import raster, shards
 from photo2strokes.data_shards.loading.batches import Samples
 from photo2strokes.data_shards.photos import line_map
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.data_shards.sketches import ridges
+from photo2strokes.data_shards.sketches import hand, ridges
 from photo2strokes.model.freehand import exercises, polar
 from photo2strokes.model.freehand.batches import TileBatchMaker
-from photo2strokes.model.freehand.groups import connected
+from photo2strokes.model.freehand.groups import LONGEST_SHARE, connected, joined, shares
 from photo2strokes.model.freehand.pen import DRAW, END, JUMP, Pen
 
 
@@ -86,6 +86,16 @@ def test_a_pen_sees_only_its_own_points_and_where_they_lie():
 def test_lines_whose_ends_meet_share_a_pen():
     lines = [[(0, 0), (50, 0)], [(200, 0), (300, 0)], [(90, 40), (90, 90)], [(52, 2), (88, 38)], [(25, 1), (25, 60)]]
     assert connected(list(map(np.float32, lines))) == [[0, 2, 3], [1], [4]]
+
+
+def test_a_long_line_is_shared_out_at_its_corners_and_the_pens_strokes_become_one_again():
+    corners = np.float32([(0, 0), (350, 0), (350, 300), (20, 300)])
+    pieces = [piece for (piece,) in shares([hand.evenly_spaced(corners, 1)])]
+    assert max(map(len, pieces)) <= LONGEST_SHARE
+    np.testing.assert_allclose([piece[0] for piece in pieces], corners[:3], atol=1)
+    dash = np.float32([(100, 100), (120, 100)])
+    whole, apart = joined([[pieces[1][::-1]], [pieces[0], dash], [pieces[2]]])
+    assert raster.stroke_length(whole) == pytest.approx(980, abs=2) and apart is dash
 
 
 @pytest.fixture(scope="module")
