@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 S3_SERVER := .venv/seaweedfs/bin/weed
 CONDA := $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool; done; true))
 
-.PHONY: demo test test-cluster test-installs lint bench table builtin builtin-spatial constraints
+.PHONY: demo test test-cluster test-installs lint bench table builtin builtin-hands builtin-spatial constraints
 
 demo: $(INSTALLED)
 	$(BIN)/photo2strokes demo
@@ -55,6 +55,11 @@ bench: $(INSTALLED) $(S3_SERVER)
 OPEN ?= ../shared/data/everyday/open
 builtin: $(INSTALLED)
 	$(BIN)/python -m tools.builtin.build --quickdraw "$(QUICKDRAW)" --photos "$(OPEN)" --out build/builtin
+
+SHIPPED_HANDS := sketchy angular one-line
+builtin-hands: $(INSTALLED)
+	$(BIN)/python -m benchmarks.hands --quickdraw "$(QUICKDRAW)" --new-photos jobs/common/demo_photos --out build/hands $(SHIPPED_HANDS)
+	$(BIN)/python -m tools.builtin.pens build/hands $(SHIPPED_HANDS)
 
 builtin-spatial: $(INSTALLED)
 	$(BIN)/python -m tools.builtin.build_spatial --quickdraw "$(QUICKDRAW)" --out build/builtin-spatial

@@ -1,6 +1,6 @@
 """Measures how far `train --init builtin` takes its drawings of new photos towards a made-up hand.
 
-    python -m benchmarks.hands --quickdraw DIR --given DIR --new-photos DIR --out DIR [--photos DIR] HAND ...
+    python -m benchmarks.hands --quickdraw DIR --new-photos DIR --out DIR HAND ...
 
 OUT gets a sheet for each hand, which should be checked by eye. docs/results.md has the method.
 """
@@ -57,8 +57,9 @@ def _read(file: Path, limit: int | None = None) -> list[Sketch]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("hands", nargs="+", choices=traits.TRAITS)
-    for folder in ("quickdraw", "given", "new-photos", "out"):
+    for folder in ("quickdraw", "new-photos", "out"):
         parser.add_argument(f"--{folder}", type=Path, required=True)
+    parser.add_argument("--given", type=Path, help="a folder with HAND.ndjson, for hands that have no rule here")
     parser.add_argument("--photos", type=Path, help="photos to train with (default: none)")
     parser.add_argument("--sketches", type=int, default=300)
     parser.add_argument("--minutes", type=float, default=3)

@@ -1,4 +1,4 @@
-"""Finds the folder of a MODEL: a `models:/` or `runs:/` URI, `builtin`, or a folder. Only a URI imports MLflow."""
+"""Finds the folder of a MODEL: a `models:/` or `runs:/` URI, a shipped one, or a folder. Only a URI imports MLflow."""
 
 import tempfile
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from photo2strokes.common import storage
 from photo2strokes.common.errors import InputError
 from photo2strokes.common.home import local_store
-from photo2strokes.model.builtin import BUILTIN_FOLDERS
+from photo2strokes.model.builtin import BUILTIN_FOLDERS, hands
 
 PYFUNC_DATA = "data/model"
 """Where an MLflow model keeps our model folder."""
@@ -18,6 +18,7 @@ def model_folder(model: str) -> Iterator[str]:
     """Yields the folder with the model's weights and config. An MLflow model's bundled code is never run."""
     model = BUILTIN_FOLDERS.get(model, model)
     with tempfile.TemporaryDirectory() as scratch:
+        model = hands.assembled(model, scratch) if model.startswith(hands.PREFIX) else model
         folder = _download(model, scratch) if model.startswith(("models:", "runs:")) else storage.absolute(model)
         yield storage.join(folder, PYFUNC_DATA) if storage.exists(storage.join(folder, "MLmodel")) else folder
 

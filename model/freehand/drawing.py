@@ -1,5 +1,6 @@
 """Draws line maps: chooses their worthiest curves, and lets one pen for each group of them draw, all at once."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -10,8 +11,8 @@ from torch import Tensor
 from photo2strokes.data_shards.sketches import ridges
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 from photo2strokes.model.freehand import polar
-from photo2strokes.model.freehand.groups import connected, evenly_spaced, joined, pen_start, shares
-from photo2strokes.model.freehand.pen import DRAW, END, JUMP, NOISE_PER_MOVE, Pen
+from photo2strokes.model.freehand.groups import SEAM, connected, evenly_spaced, joined, pen_start, shares
+from photo2strokes.model.freehand.pen import DRAW, END, JUMP, MIN_ODDS, NOISE_PER_MOVE, Pen
 from photo2strokes.model.freehand.polar import FAR_INK, PAGE, SPACING, PenState
 from photo2strokes.model.style import Style
 
@@ -22,6 +23,7 @@ SMALL, MAX_ZOOM = 50.0, 2.5  # a group narrower than this is drawn enlarged, as 
 RIDGE_FLOOR = 0.05
 MIN_MOVES, MOVES_PER_POINT = 12, 0.8  # a pen is stopped after this many moves, several times what a person needs
 MAX_LEFT, MAX_SHARE_LEFT = 4, 0.06  # a pen may not end while more of its points lie far from its ink
+GAPS = (24.0, 48.0, 96.0, 192.0, 384.0)  # pixels
 INK_COST = 0.3  # of a pixel more or less ink than the median try has, where a pixel of line left undrawn costs 1
 
 
@@ -35,7 +37,9 @@ def draw(pen: Pen, line_maps: Sequence[Floats], seeds: Sequence[int], style: Sty
         for part, lines in enumerate(group)
     ]
     drawn = iter(_best_tries(pen, work, style) if work else ())
-    strokes = [[stroke for group in page for stroke in joined([next(drawn) for _ in group])] for page in pages]
+    by_group = [[joined([next(drawn) for _ in group], SEAM) for group in page] for page in pages]
+    reach = reach_without_lifting(pen)
+    strokes = [joined([[stroke] for group in page for stroke in group], reach) for page in by_group]
     return [Sketch(tuple((stroke / PAGE).clip(0, 1) for stroke in page)) for page in strokes]
 
 
@@ -47,6 +51,21 @@ def chosen_lines(line_map: Floats, detail: float) -> list[list[Floats]]:
     least = np.interp(detail, DETAILS, MIN_WORTH) * page.max()
     lines = [curve.points for curve in curves if curve.worth >= least]
     return [[lines[member] for member in group] for group in connected(lines)]
+
+
+def reach_without_lifting(pen: Pen) -> float:
+    """Returns the widest of GAPS that the pen would draw across to reach another line, or 0 if it would lift.
+
+    Each group has its own pen, so none of them meets this choice while it draws.
+    """
+    gaps, along = pen.angles.new_tensor(GAPS), torch.arange(-80, 0, SPACING, device=pen.angles.device)
+    line = torch.stack([along, 0 * along], 1).expand(len(gaps), -1, -1)  # just drawn, up to the origin
+    points = torch.cat([line, line + gaps[:, None, None] * gaps.new_tensor([0, 1])], 1)
+    to_ink, ones = (points[..., 1] > 0) * FAR_INK, torch.ones_like(gaps)
+    state = PenState(0 * line[:, 0], -line[:, 0] / 4, ones, line[:, 0], -along[0] * ones)
+    pens = torch.arange(len(gaps), device=gaps.device).repeat_interleave(points.shape[1])
+    odds = pen(polar.view(state, pens, points.flatten(0, 1), to_ink.flatten()), state).kind_logits()
+    return float((gaps * (odds[:, JUMP] < odds[:, DRAW] + math.log(MIN_ODDS)).cumprod(0)).max())
 
 
 def _best_tries(pen: Pen, work: Sequence[tuple[list[Floats], Sequence[int]]], style: Style) -> list[tuple[Floats, ...]]:

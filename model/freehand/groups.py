@@ -42,20 +42,21 @@ def _cut(line: Floats) -> list[Floats]:
     return [line[: corner + 1], *_cut(line[corner:])]
 
 
-def joined(by_pen: Sequence[Sequence[Floats]]) -> list[Floats]:
-    """Returns the strokes of a group's pens, with those joined that meet where one pen took over from another."""
-    done: list[Floats] = []
-    for strokes in by_pen:
-        ends = np.array([stroke[[0, -1]] for stroke in done]).reshape(-1, 2, 1, 2)
-        for stroke in strokes:
-            gaps = np.linalg.norm(ends - stroke[[0, -1]], axis=3)
-            if gaps.min(initial=np.inf) > SEAM:
-                done.append(stroke)
-                continue
-            index, its_end, our_end = np.unravel_index(gaps.argmin(), gaps.shape)
-            turned, ends[index, its_end] = stroke[:: -1 if its_end == our_end else 1], np.inf
-            done[index] = np.concatenate([done[index], turned] if its_end else [turned, done[index]])
-    return done
+def joined(by_pen: Sequence[Sequence[Floats]], reach: float) -> list[Floats]:
+    """Returns the pens' strokes, with ends that different pens made joined if within `reach`, the nearest first."""
+    strokes = [stroke for own in by_pen for stroke in own]
+    pens = [np.array([pen, pen]) for pen, own in enumerate(by_pen) for _ in own]
+    while len(strokes) > 1:
+        ends, made_by = np.concatenate([stroke[[0, -1]] for stroke in strokes]) @ [1, 1j], np.concatenate(pens)
+        numbers = np.arange(len(ends)) // 2
+        gaps = np.where((numbers[:, None] < numbers) & (made_by[:, None] != made_by), abs(ends[:, None] - ends), np.inf)
+        if gaps.min() > reach:
+            break
+        (first, first_end), (second, second_end) = (divmod(end, 2) for end in divmod(int(gaps.argmin()), len(ends)))
+        way, order = -1 if first_end == second_end else 1, 1 if first_end else -1
+        strokes[first] = np.concatenate([strokes[first], strokes.pop(second)[::way]][::order])
+        pens[first] = np.concatenate([pens[first], pens.pop(second)[::way]][::order])[[0, -1]]
+    return strokes
 
 
 def evenly_spaced(line: Floats) -> Floats:

@@ -43,13 +43,16 @@ class NextMove(NamedTuple):
         place_loss = (error + 2 * F.softplus(-error) + log_scale).sum(1)
         return F.cross_entropy(self.logits, choices, reduction="none") + place_loss * ~ends
 
+    def kind_logits(self) -> Tensor:
+        """Returns (N, 3): those of a jump, a line and the end."""
+        return torch.cat([self.logits[:, :-1].unflatten(1, (2, BINS)).logsumexp(2), self.logits[:, -1:]], 1)
+
     def sample(self, uniform: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
         """Returns the kinds and the moves.
 
         The kind ignores the temperature, or strokes would be longer than the hand's. Only unlikely kinds are ruled out.
         """
-        by_kind = self.logits[:, :-1].unflatten(1, (2, BINS))
-        odds = torch.cat([by_kind.logsumexp(2), self.logits[:, -1:]], 1)
+        by_kind, odds = self.logits[:, :-1].unflatten(1, (2, BINS)), self.kind_logits()
         unlikely = odds < odds.amax(1, keepdim=True) + math.log(MIN_ODDS)
         kinds = _categorical(odds.masked_fill(unlikely, -torch.inf), uniform[:, :1])
         moving = kinds.clamp(max=DRAW)

@@ -18,6 +18,7 @@ from photo2strokes.model.masks.patches import Patches
 
 SIDE = segmenter.SIDE // 4
 SCENE_LOGIT = 2.0  # a photo counts as a scene only if the head is this sure
+SPECK = 0.03  # of the photo; with a smaller subject, it is enough that a scene is likelier than not
 MAX_PARTS, MIN_PART = 5, 0.1  # of a group; a part's least area is a fraction of the largest one's
 MIN_PEAK = 0.5  # a part is dropped unless its logit reaches this fraction of the highest
 POINTS_PER_PART = 3
@@ -41,7 +42,8 @@ class SubjectFinder:
         logits += max(0, 1 - logits.max())
         _, parts = cv2.connectedComponents((logits > 0).view(np.uint8))
         is_sure = np.isin(parts, [0, *np.unique(parts[logits > MIN_PEAK * logits.max()])])
-        return np.asarray(np.where(is_sure, logits, -logits), np.float32), bool(scene > SCENE_LOGIT)
+        is_scene = bool(scene > (SCENE_LOGIT if (logits > 0).mean() > SPECK else 0))
+        return np.asarray(np.where(is_sure, logits, -logits), np.float32), is_scene
 
     def settled(self, embedding: list[Tensor], rough: Floats) -> Floats:
         """Returns the subject with a sharp outline. SAM is asked about each of its parts, so a group stays whole."""

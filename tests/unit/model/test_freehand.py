@@ -94,7 +94,7 @@ def test_a_long_line_is_shared_out_at_its_corners_and_the_pens_strokes_become_on
     assert max(map(len, pieces)) <= LONGEST_SHARE
     np.testing.assert_allclose([piece[0] for piece in pieces], corners[:3], atol=1)
     dash = np.float32([(100, 100), (120, 100)])
-    whole, apart = joined([[pieces[1][::-1]], [pieces[0], dash], [pieces[2]]])
+    whole, apart = joined([[pieces[1][::-1]], [pieces[0], dash], [pieces[2]]], 4)
     assert raster.stroke_length(whole) == pytest.approx(980, abs=2) and apart is dash
 
 
