@@ -153,5 +153,6 @@ def quick_judges(monkeypatch):
 
 @pytest.fixture
 def quick_validation(monkeypatch):
-    """Fewer drawings per validation photo, for tests in which the score's noise plays no part."""
+    """Fewer validation drawings, for tests in which the score's noise plays no part."""
     monkeypatch.setattr("photo2strokes.model.networks.Networks.VALIDATION_TRIES", 1)
+    monkeypatch.setattr("photo2strokes.model.freehand.networks.FreehandNetworks.VALIDATION_PHOTOS", 2)

@@ -23,7 +23,7 @@ SMALL, MAX_ZOOM = 50.0, 2.5  # a group narrower than this is drawn enlarged, as 
 RIDGE_FLOOR = 0.05
 MIN_MOVES, MOVES_PER_POINT = 12, 0.8  # a pen is stopped after this many moves, several times what a person needs
 MAX_LEFT, MAX_SHARE_LEFT = 4, 0.06  # a pen may not end while more of its points lie far from its ink
-GAPS = (24.0, 48.0, 96.0, 192.0, 384.0)  # pixels
+GAPS = (96.0, 192.0, 384.0)  # pixels; a loose pen takes a nearer line for the one that it is drawing
 INK_COST = 0.3  # of a pixel more or less ink than the median try has, where a pixel of line left undrawn costs 1
 
 

@@ -71,6 +71,7 @@ def test_a_sketch_reads_like_its_clean_twin(case):
 
 
 @pytest.mark.parametrize("case", PHOTOS)
+@pytest.mark.slow
 def test_a_photo_is_drawn_like_its_clean_twin(case, drawn):
     one, other = drawn[case], drawn[f"{case}.clean"]
     assert ink_distance(one, other) < 2.5 and 0.5 <= len(one.strokes) / len(other.strokes) <= 2

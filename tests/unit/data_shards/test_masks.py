@@ -16,7 +16,7 @@ from photo2strokes.data_shards.photos import background
 from photo2strokes.data_shards.photos.photo import subject_mask
 from photo2strokes.data_shards.photos.pick import Pick
 from photo2strokes.model.masks import find_subject
-from tests.support.helpers import ROOT, assert_refused, command, unmarked
+from tests.support.helpers import ROOT, SHARED_DATA, assert_refused, command, public_data, unmarked
 from tests.support.runs import photo2strokes
 
 PHOTOS = Path(skimage.data_dir)
@@ -155,6 +155,11 @@ def test_a_box_or_a_point_picks_one_of_two_things_in_the_photos_own_pixels(pick)
 
 def test_a_point_on_a_part_picks_the_whole():
     assert overlap(find_mask(GARAGE, point=(400, 200)), find_mask(GARAGE)) > 0.85
+
+
+@public_data
+def test_a_chimney_is_not_taken_for_the_subject_of_a_landscape():
+    assert find_mask(SHARED_DATA / "everyday/open/gallery/house.jpg").min() == 255
 
 
 def test_a_whole_scene_is_drawn_to_its_corners_but_without_a_frame():

@@ -56,7 +56,12 @@ def test_linked_sketches_follow_their_photo_and_reveal_no_link(data):
         pairs = shards.read_pairs(data, split, 64)
         assert np.bincount(pairs.owners).tolist() == [2] * data.count(split, "photos")
         assert keys(data, split, "sketches") == sorted(keys(data, split, "sketches"))
-    assert set(next(shards.read_records(data, "train", "sketches"))) == {"__key__", "__url__", "strokes.npy"}
+    assert set(next(shards.read_records(data, "train", "sketches"))) == {
+        "__key__",
+        "__url__",
+        "strokes.npy",
+        "fine.npy",
+    }
 
 
 def test_a_sample_keeps_its_split_when_others_are_added(raw_files, tmp_path):

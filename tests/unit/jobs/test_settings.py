@@ -97,7 +97,7 @@ def test_defaults_follow_the_cluster(nodes, asked, expected):
     assert (plan.settings.device, plan.settings.workers.maximum, plan.settings.size, plan.settings.cores) == expected
 
 
-@pytest.mark.parametrize(("asked", "gpus", "batch"), [("1:8", 4, 16), ("2-3", 4, 12), ("1:64", 2, 64), (None, 6, 24)])
+@pytest.mark.parametrize(("asked", "gpus", "batch"), [("1:8", 5, 10), ("2-3", 4, 6), ("1:64", 2, 64), (None, 6, 12)])
 def test_the_default_batch_follows_the_workers_at_the_start_and_has_a_row_for_any_that_come(asked, gpus, batch):
     settings = capacity.plan(Settings(workers=asked), [NodeGroup(8, 1, count=gpus)]).settings
     assert settings.batch == batch

@@ -17,7 +17,7 @@ from photo2strokes.data_shards.synthetic.hands import HANDS
 from photo2strokes.model.builtin import BUILTIN_FOLDERS
 from photo2strokes.model.freehand import exercises, guides
 from photo2strokes.model.training.likeness import histograms, likeness
-from tests.support.helpers import ROOT, train_locally
+from tests.support.helpers import ROOT, assert_refused, command, train_locally
 
 CIRCLE = Sketch((np.float32([(0.5 + 0.4 * np.cos(a), 0.5 + 0.4 * np.sin(a)) for a in np.linspace(0, 2 * np.pi, 200)]),))
 
@@ -71,7 +71,7 @@ def test_likeness_prefers_each_hands_own_drawings_of_other_things():
         assert max(rated, key=rated.get) == name and rated[name] > 0.6
 
 
-def test_a_run_from_the_shipped_model_takes_its_edges_from_that_model_even_when_resumed(data, tmp_path):
+def test_a_run_takes_its_edges_from_its_starting_model_even_when_resumed(data, tmp_path, quick_validation):
     start, _ = train_locally(data, recipe="freehand", steps=2)
     start.save(folder := str(tmp_path / "start"))
     how = {"recipe": "freehand", "steps": 4, "validations": 2, "init_from": folder}
@@ -81,6 +81,17 @@ def test_a_run_from_the_shipped_model_takes_its_edges_from_that_model_even_when_
         resumed, _ = train_locally(data, resume_from=recorder.checkpoints[2], **how)
     assert all(map(torch.equal, resumed.nets.parameters(), whole.nets.parameters()))
     assert [len(report.grid) // 193 for report in recorder.reports if report.grid is not None] == [3, 4, 4]
+
+
+def test_each_shipped_hand_has_its_trait_and_another_name_is_refused():
+    photo = ROOT / "jobs" / "common" / "demo_photos" / "dog.webp"
+    plain = Sketcher.load().draw(photo).fitted(0.07)
+    for name in ("sketchy", "angular", "one-line"):
+        drawn = Sketcher.load(f"builtin:{name}").draw(photo).fitted(0.07)
+        start, end, goal = (traits.measured(name, each) for each in ([plain], [drawn], doodles(name, 20, 0)))
+        assert (end - start) / (goal - start) > 0.3, name
+    assert len(drawn.strokes) <= 3
+    assert_refused(command("draw", photo, "--model", "builtin:bold", "--out", "a.svg"), "there are builtin:angular, ")
 
 
 @pytest.mark.slow

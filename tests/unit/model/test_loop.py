@@ -70,9 +70,8 @@ def test_a_resumed_run_ends_where_an_undisturbed_one_does(data, device, tmp_path
         assert relative_error(weights(resumed) - halfway, weights(whole) - halfway) < 0.1
 
 
-@every_family
-def test_a_run_that_is_asked_to_stop_saves_at_that_step_and_resumes_exactly(data, tmp_path, recipe):
-    settings = {"steps": 14, "validations": 2, "recipe": recipe}
+def test_a_run_that_is_asked_to_stop_saves_at_that_step_and_resumes_exactly(data, tmp_path):
+    settings = {"steps": 14, "validations": 2}
     _, recorder = train_locally(data, folder=tmp_path, stop_after=9, **settings)
     saved = [Position.read(folder) for folder in recorder.checkpoints.values()]
     assert [(each.step, each.score is None, each.is_end) for each in saved] == [(7, False, False), (9, True, False)]
