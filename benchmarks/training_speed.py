@@ -52,7 +52,19 @@ def paper(inputs: Inputs) -> Rows:
 
 def workers(inputs: Inputs) -> Rows:
     """Times one worker against two. `paper` splits a fixed batch; `spatial` has its default batch per worker."""
-    spatial = ("train", "--data", inputs.data, "--steps", 60, "--validations", 1, "--device", "cpu")
+    spatial = (
+        "train",
+        "--data",
+        inputs.data,
+        "--recipe",
+        "spatial",
+        "--steps",
+        60,
+        "--validations",
+        1,
+        "--device",
+        "cpu",
+    )
     paper = partial(_train_paper, inputs, "--steps", PAPER_STEPS, "--device", "cpu")
     for recipe, train in {"paper": paper, "spatial": partial(photo2strokes, *spatial)}.items():
         one, two = (train("--workers", count, "--cores", 1) for count in (1, 2))
@@ -64,18 +76,18 @@ def workers(inputs: Inputs) -> Rows:
 
 
 def spatial(inputs: Inputs) -> Rows:
-    """Times one validation interval of a default run, with data and checkpoints in S3.
+    """Times one validation interval of a `spatial` run, with data and checkpoints in S3.
 
     It validates twice, as the time shares are measured before the last checkpoint is written.
     """
     from photo2strokes.distributed.tracking import mlflow_store
 
-    defaults = Settings().resolved()
+    defaults = Settings(recipe="spatial").resolved()
     (folder := inputs.scratch / "s3").mkdir()
     with S3(folder) as server:
         os.environ.update(server.ready().environment)
         photo2strokes("pack", "--qmul", inputs.qmul, "--out", f"{BUCKET}/data")
-        places = ("--data", f"{BUCKET}/data", "--storage", f"{BUCKET}/runs", "--name", "in-s3")
+        places = ("--data", f"{BUCKET}/data", "--storage", f"{BUCKET}/runs", "--name", "in-s3", "--recipe", "spatial")
         ran = photo2strokes(
             "train", *places, "--steps", int(defaults.steps) // defaults.validations, "--validations", 2
         )

@@ -3,6 +3,7 @@
 Drawing the strokes from those lines teaches the pen to put the hand back in.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -26,7 +27,8 @@ Random = np.random.Generator
 MOVES, POINTS = 192, 1024  # in one row of a batch, which holds as many groups of strokes as fit
 SIZES, SMALL_SIZES, SMALL_CHANCE = (0.7, 1.2), (0.15, 0.7), 0.4  # of a sketch, in pages; small ones teach details
 TOLERANCE, LONGEST_MOVE = 0.45, 36.0  # pixels
-MIN_MOVES = 24  # a group is cut to fit a row only if this many of its moves do
+WHOLE_CHANCE, PIECE_POINTS = 0.4, (10, 170)  # other groups are cut up, as a photo's lines are
+CUT_SPACING, MIN_RUN = 4.0, 4  # pixels between the places where a stroke may be cut, and the fewest that are kept
 MAX_OFF_LINE = 20.0  # pixels; a stroke this far from every guide line is left out
 CROSSING = 7  # points; a stroke with fewer beside another group's lines only crosses them
 PEN_ERROR, JUMP_ERROR = 1.0, 0.06  # in pixels, and as a fraction of the jump
@@ -42,16 +44,12 @@ def exercises(sketches: Sequence[Sketch], random: Random, strength: float = 1.0)
     """
     points, moves = np.full((POINTS, 3), _PADDING, np.float32), np.full((MOVES, 6), _PADDING, np.float32)
     point_count = move_count = 0
-    for number, (strokes, lines) in enumerate(_groups(sketches, random, strength)):
+    for number, (strokes, lines) in enumerate(_shares(sketches, random, strength)):
         path = _path(strokes, pen_start(lines), random)
-        room = min((MOVES - move_count) / len(path), (POINTS - point_count) / len(lines))
-        if room < 1:
-            strokes, lines = _part(strokes, lines, 0.85 * room, random)
-            path = _path(strokes, pen_start(lines), random)
         if point_count + len(lines) <= POINTS and move_count + len(path) <= MOVES:
             points[point_count : (point_count := point_count + len(lines))] = np.insert(lines, 2, number, 1)
             moves[move_count : (move_count := move_count + len(path))] = np.insert(path, 5, number, 1)
-        if move_count > MOVES - MIN_MOVES or point_count > 0.9 * POINTS:
+        if move_count > 0.9 * MOVES or point_count > 0.9 * POINTS:
             break
     return {"pen_points": points, "pen_moves": moves}
 
@@ -90,7 +88,7 @@ def _to_each_move(points: Tensor, position: Tensor, last_move: Tensor, inks: Ten
     return torch.where(inks, distance, FAR_INK)
 
 
-def _groups(sketches: Sequence[Sketch], random: Random, strength: float) -> Iterator[tuple[list[Floats], Floats]]:
+def _shares(sketches: Sequence[Sketch], random: Random, strength: float) -> Iterator[tuple[list[Floats], Floats]]:
     """Yields the strokes that one pen would draw, and the points of their guide lines, in pixels."""
     for sketch in sketches:
         size = random.uniform(*(SMALL_SIZES if random.random() < SMALL_CHANCE else SIZES))
@@ -98,7 +96,9 @@ def _groups(sketches: Sequence[Sketch], random: Random, strength: float) -> Iter
         strokes = sized.simplified(TOLERANCE, sized.point_count).strokes
         if lines := guide_lines(strokes, random, strength):
             groups = _matched(strokes, [np.concatenate([lines[n] for n in group]) for group in connected(lines)])
-            yield from (groups[index] for index in random.permutation(len(groups)))
+            for own, points in (groups[index] for index in random.permutation(len(groups))):
+                fits = len(points) < POINTS / 2 and sum(map(len, own)) < MOVES / 2
+                yield from [(own, points)] if fits and random.random() < WHOLE_CHANCE else _pieces(own, points, random)
 
 
 def _matched(strokes: Sequence[Floats], groups: Sequence[Floats]) -> list[tuple[list[Floats], Floats]]:
@@ -117,16 +117,24 @@ def _matched(strokes: Sequence[Floats], groups: Sequence[Floats]) -> list[tuple[
     ]
 
 
-def _part(strokes: Sequence[Floats], lines: Floats, share: float, random: Random) -> tuple[list[Floats], Floats]:
-    """Returns the beginning or the end of a group that is too long, and the lines that lie by it."""
-    rows = Sketch(tuple(hand.divided_stroke(stroke, LONGEST_MOVE) for stroke in strokes)).rows()
-    count = max(2, int(share * len(rows)))
-    part, rest = (rows[:count], rows[count - 1 :]) if random.random() < 0.5 else (rows[-count:], rows[: 1 - count])
-    to_part, to_rest = (
-        KDTree(np.concatenate([evenly_spaced(stroke) for stroke in Sketch.from_rows(each).strokes])).query(lines)[0]
-        for each in (part, rest if len(rest) else part)
-    )
-    return list(Sketch.from_rows(part).strokes), lines[to_part <= np.maximum(to_rest + polar.SPACING, to_part.min())]
+def _pieces(strokes: Sequence[Floats], lines: Floats, random: Random) -> Iterator[tuple[list[Floats], Floats]]:
+    """Cuts a group's lines into pieces, and yields each with the parts of the strokes that follow it."""
+    cuts = np.exp(random.uniform(*np.log(PIECE_POINTS), len(lines))).astype(int).cumsum()
+    cuts = cuts[cuts <= len(lines) - PIECE_POINTS[0]]
+    tree, parts = KDTree(lines), [list[Floats]() for _ in range(len(cuts) + 1)]
+    revisited = set[int]()  # by one stroke; the pen would learn a lift there that the hand never made
+    for stroke in strokes:
+        points = hand.divided_stroke(stroke, CUT_SPACING)
+        owners = cuts.searchsorted(tree.query(points)[1], "right")
+        changes = np.flatnonzero(np.diff(owners)) + 1
+        runs = zip(owners[[0, *changes]].tolist(), np.split(points, changes), strict=True)
+        kept = [(owner, run) for owner, run in runs if len(run) >= min(MIN_RUN, len(points))]  # others only cross
+        revisited |= {owner for owner, count in Counter(owner for owner, _ in kept).items() if count > 1}
+        for owner, run in kept:
+            parts[owner].append(run)
+    for number, (own, piece) in enumerate(zip(parts, np.split(lines, cuts), strict=True)):
+        if own and number not in revisited:
+            yield list(Sketch(tuple(own)).simplified(TOLERANCE, sum(map(len, own))).strokes), piece
 
 
 def _path(strokes: Sequence[Floats], start: Floats, random: Random) -> Floats:

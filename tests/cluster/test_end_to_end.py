@@ -88,7 +88,7 @@ def test_mlflow_has_one_whole_run_and_its_best_checkpoint_draws_from_the_registr
     runs.assert_one_whole_record(servers.mlflow.records, id_of(job), "killed")
     run = servers.mlflow.records.get_run(id_of(job))
     assert {"data_hash": data.hash, "workers": "2", "batch": "3"}.items() <= run.data.params.items()
-    assert {f"loss/{term.name}" for term in objective_of("freehand").terms} < run.data.metrics.keys()
+    assert {f"loss/{term.name}" for term in objective_of("spatial").terms} < run.data.metrics.keys()
     scores = servers.mlflow.records.get_metric_history(id_of(job), "validation/score")
     best = max(scores, key=lambda score: (score.value, score.step)).step
     photo = f"{raw_files[0]}/00000.png"
@@ -122,7 +122,7 @@ def test_every_process_runs_the_working_dir_and_not_the_installed_copy_and_a_los
         painting.write(f"KILLED = {str(tmp_path / 'killed')!r}\n{KILL_THE_FIRST_HELPER}")
     with head.run(
         'ray job submit --working-dir . --runtime-env-json {"env_vars":{"PHOTO2STROKES_PATIENCE":"9"}} '
-        "-- python jobs/train.py --size tiny --steps 10 --validations 1 --workers 1 --name copy",
+        "-- python jobs/train.py --recipe spatial --size tiny --steps 10 --validations 1 --workers 1 --name copy",
         tmp_path,
     ) as job:
         assert "Registered models:/copy/1" in job.finish().out

@@ -143,7 +143,9 @@ def test_a_run_waits_for_a_lost_node_to_be_replaced(lan, undisturbed):
 
 def test_an_elastic_run_shrinks_and_grows_with_its_batch_fixed(lan):
     lan.gate.hold_at(35, 65)
-    with submit(lan, "python jobs/train.py --size tiny --workers 1:2 --steps 9000 --validations 300 --name e") as job:
+    with submit(
+        lan, "python jobs/train.py --recipe spatial --size tiny --workers 1:2 --steps 9000 --validations 300 --name e"
+    ) as job:
         lan.gate.wait(job, 35)
         lan.other.ray.kill()
         lan.gate.release(35)
@@ -161,6 +163,6 @@ def test_a_sweep_gets_its_workers_on_a_cluster_with_one_trials_gpu(lan):
     """The GPU exists only in Ray's books, so the first worker to get it must say so, and not hang."""
     lan.other.ray.kill()
     lan.other.start_ray("--num-cpus 1 --num-gpus 1", CUDA_VISIBLE_DEVICES="99")
-    with submit(lan, "python jobs/sweep.py --size tiny --trials 2") as job:
+    with submit(lan, "python jobs/sweep.py --recipe spatial --size tiny --trials 2") as job:
         assert re.search(rf"error: on \S+ at {lan.other.address}: Ray lists a GPU that torch", job.finish(1).out)
     assert "device cuda" in job.out

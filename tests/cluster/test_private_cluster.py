@@ -63,7 +63,7 @@ def train(home, *flags, **environment):
 
 
 def flags(data, name):
-    fixed = "--size tiny --device cpu --workers 2 --steps 40 --validations 4"
+    fixed = "--recipe spatial --size tiny --device cpu --workers 2 --steps 40 --validations 4"
     return ["--data", data.url, "--name", name, *fixed.split()]
 
 
@@ -240,7 +240,7 @@ def test_processes_of_rays_that_miss_its_shutdown_are_ended(tmp_path):
 
 
 def test_an_elastic_run_below_its_minimum_ends_and_can_be_resumed(data, tmp_path):
-    flags = f"train --data {data.url} --size tiny --device cpu --workers 2:3 --cores 1".split()
+    flags = f"train --data {data.url} --recipe spatial --size tiny --device cpu --workers 2:3 --cores 1".split()
     with Started([sys.executable, "-c", ON_HALF_THE_CLUSTER, *flags], tmp_path, {}) as run:
         run.finish(1).assert_nothing_is_left()
     assert "had no room for them for 0.1 minutes" in run.err and f"--resume {id_of(run)}" in run.err

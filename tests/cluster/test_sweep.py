@@ -19,7 +19,9 @@ pytestmark = pytest.mark.slow
 
 def sweep(folder, data, flags, environment=None):
     return photo2strokes(
-        f"sweep --data {data.url} --size tiny --device cpu --cores 1 --name swept {flags}", folder, environment
+        f"sweep --data {data.url} --recipe spatial --size tiny --device cpu --cores 1 --name swept {flags}",
+        folder,
+        environment,
     )
 
 

@@ -15,7 +15,8 @@ from tests.support.processes import Started
 STEPS, VALIDATIONS = 30, 3
 SCORED = [10, 20, 30]
 HELD = 15  # a step between two checkpoints
-FLAGS = f"--size tiny --device cpu --workers 2 --cores 1 --batch 3 --steps {STEPS} --validations {VALIDATIONS}"
+QUICK = "--recipe spatial --size tiny --device cpu"  # cheaper than the default, which the demo's test runs on Ray
+FLAGS = f"{QUICK} --workers 2 --cores 1 --batch 3 --steps {STEPS} --validations {VALIDATIONS}"
 LAST_WEIGHTS = f"checkpoints/step-{STEPS:08d}/model.safetensors"
 
 
@@ -33,7 +34,7 @@ def join_two_workers(rank, folder):
 
 def _work(rank, manifest, folder):
     join_two_workers(rank, folder)
-    train_locally(manifest, folder=folder, recipe="freehand", steps=STEPS, batch=3)
+    train_locally(manifest, folder=folder, recipe="spatial", steps=STEPS, batch=3)
     dist.destroy_process_group()
 
 

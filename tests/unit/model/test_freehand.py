@@ -101,7 +101,10 @@ def test_a_long_line_is_shared_out_at_its_corners_and_the_pens_strokes_become_on
 @pytest.fixture(scope="module")
 def exercise():
     square = Sketch((np.float32([(0.1, 0.1), (0.9, 0.1), (0.9, 0.9), (0.1, 0.9), (0.1, 0.1)]), ring(0.5, 0.5, 0.1)))
-    row = exercises.exercises([square], np.random.default_rng(0), strength=0.2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(exercises, "WHOLE_CHANCE", 1)
+        patch.setattr(exercises, "SIZES", (0.6, 0.6))
+        row = exercises.exercises([square], np.random.default_rng(0), strength=0.2)
     return torch.from_numpy(row["pen_points"])[None], torch.from_numpy(row["pen_moves"])[None]
 
 

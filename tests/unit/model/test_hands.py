@@ -45,13 +45,14 @@ def test_guide_lines_mostly_show_the_shape_and_not_the_hand(name):
     assert np.median([abs(np.hypot(*(np.concatenate(lines) - 256).T) - 0.4 * 512).mean() for lines in made]) < 4
 
 
-def test_a_stroke_too_long_for_a_row_is_learnt_in_part_with_only_its_own_lines(monkeypatch):
+def test_a_stroke_too_long_for_a_row_is_learnt_in_pieces_each_with_its_own_lines(monkeypatch):
     monkeypatch.setattr(exercises, "SMALL_CHANCE", 0)
     random = np.random.default_rng(0)
     row = exercises.exercises([HANDS["looped"](CIRCLE, random)], random)
-    moves, points = (rows[rows[:, -1] >= 0, :2] for rows in (row["pen_moves"], row["pen_points"]))
-    assert len(moves) > exercises.MOVES / 2
-    assert np.linalg.norm(points[:, None] - moves, axis=2).min(1).max() < 30
+    moves, points = (rows[rows[:, -1] >= 0] for rows in (row["pen_moves"], row["pen_points"]))
+    assert len(moves) > exercises.MOVES / 2 and len(set(moves[:, -1])) > 1
+    apart = np.linalg.norm(points[:, None, :2] - moves[:, :2], axis=2)
+    assert np.where(points[:, -1:] == moves[:, -1], apart, np.inf).min(1).max() < 30
 
 
 def test_packing_keeps_a_line_finer_than_n_max_points_allow(tmp_path):
