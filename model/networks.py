@@ -82,6 +82,18 @@ class Networks(nn.Module, ABC):
         """Returns the edges that it finds in a batch's photos, in the form of a batch's."""
         raise NotImplementedError
 
+    def drawn_stretches(self, edges: Tensor, seeds: Sequence[Sequence[int]]) -> Tensor:
+        """Returns short stretches of the lines that its pen draws for a batch's edges, in a family that has a pen."""
+        raise NotImplementedError
+
+    def warped(self, stretches: Tensor, noise: Noise) -> Tensor:
+        """Returns those stretches as G_S displaces them, with a gradient."""
+        raise NotImplementedError
+
+    def warp_loss(self) -> Tensor:
+        """Returns how far that takes them from the edges."""
+        raise NotImplementedError
+
     def pen_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
         """Returns the rest of Eq. 2, in a family whose G_S first makes a line map and then draws it."""
         raise NotImplementedError

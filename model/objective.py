@@ -172,6 +172,17 @@ PAINTED: Terms = (
 )
 PEN: Terms = (Term("pen", "reconstruction", "G_S", lambda x: x.nets.pen_loss(x.batch), needs=()),)  # of Eq. 2
 EDGE_MAP: Terms = (Term("cycle_edge_map", "cycle", "E_I T_IS G_S", Latents.edge_map_loss, ("photos", "edges")),)
+STRETCHES: Terms = (  # of Eq. 3
+    Adversary(
+        "gan_stretches",
+        "D_S.stretches",
+        "G_S",
+        real=lambda x: x.batch["stretches"],
+        fake=lambda x: x.nets.warped(x.batch["drawn_stretches"], x.noise),
+        needs=("photos", "edges", "stretches"),
+    ),
+)
+WARP: Terms = (Term("cycle_warp", "cycle", "G_S", lambda x: x.nets.warp_loss()),)  # of Eq. 5's edge term
 
 # The supervised baselines' terms, which need a batch's sketches to be paired with its photos.
 _PAIRS: tuple[Need, ...] = ("photos", "pairs")
@@ -190,7 +201,8 @@ TERM_GROUPS = {
     "cycle": CYCLE_PLUS[1:],
     "painted": PAINTED,
     "pen": PEN,
-    "edge_map": EDGE_MAP,
+    "edge_map": EDGE_MAP + WARP,
+    "stretches": STRETCHES,
     "pix2seq": PIX2SEQ,
     "across_domains": ACROSS_DOMAINS,
 }
@@ -214,7 +226,7 @@ class Objective:
 
     @property
     def trains(self) -> set[str]:
-        discriminators = {term.discriminator for term in self.terms if isinstance(term, Adversary)}
+        discriminators = {term.discriminator.partition(".")[0] for term in self.terms if isinstance(term, Adversary)}
         return discriminators.union(*(term.trains.split() for term in self.terms))
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:

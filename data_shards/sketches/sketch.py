@@ -95,7 +95,7 @@ class Sketch:
             if tolerance < coarsest or sum(min(len(stroke), 2) for stroke in strokes) <= max_points / 2:
                 tolerance *= 1.15
             else:
-                joined = _joined(strokes, coarsest / MAX_COARSENING)
+                joined = joined_in_order(strokes, coarsest / MAX_COARSENING)
                 strokes = joined if len(joined) < len(strokes) else _drop_shortest(strokes, max_points // 4)
 
     def finely_simplified(self) -> "Sketch":
@@ -138,7 +138,7 @@ class Sketch:
         return shown.svg().replace("<svg ", '<svg style="background:#fff" ', 1)
 
 
-def _joined(strokes: list[Floats], gap: float) -> list[Floats]:
+def joined_in_order(strokes: list[Floats], gap: float) -> list[Floats]:
     """Joins each stroke to the next if that begins within `gap` of its end."""
     runs = [[strokes[0]]]
     for last, stroke in pairwise(strokes):

@@ -20,6 +20,8 @@ from photo2strokes.data_shards.shards import Record, unpack_sketch
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 from photo2strokes.data_shards.synthetic import painting
 from photo2strokes.model.freehand.exercises import exercises
+from photo2strokes.model.freehand.polar import PAGE
+from photo2strokes.model.freehand.warp import stretches
 
 Random = np.random.Generator
 
@@ -93,6 +95,8 @@ class TileBatchMaker(BatchMaker):
         side, margin, first = self.image_size // 2, self.preprocessing.margin, sketches[0]
         worths = random.uniform(LOWEST_WORTH, 1.5, len(first.strokes)).clip(max=1).tolist()
         row = exercises(sketches, random, self.GUIDE_STRENGTH) | {"sketches": sketch_map(first, side, worths)}
+        if "stretches" in self.needs:
+            row["stretches"] = stretches([PAGE * stroke for sketch in sketches for stroke in sketch.strokes], random)
         if "synthetic_photos" in self.needs:
             shapes = painting.idealised(augment.warped(first, margin, random), margin, random)
             row["synthetic_photos"] = with_silhouette(painting.paint_exactly(shapes, side, random))[None]

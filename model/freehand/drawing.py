@@ -14,20 +14,22 @@ from photo2strokes.model.freehand import polar
 from photo2strokes.model.freehand.groups import SEAM, connected, evenly_spaced, joined, pen_start, shares
 from photo2strokes.model.freehand.pen import DRAW, END, JUMP, MIN_ODDS, NOISE_PER_MOVE, Pen
 from photo2strokes.model.freehand.polar import FAR_INK, PAGE, SPACING, PenState
+from photo2strokes.model.freehand.warp import NOISE_SHAPE, STRETCH_LENGTH, Warp, stretches
 from photo2strokes.model.style import Style
 
 DETAILS = (0, 0.5, 1)
 MAX_CURVES = (5, 38, 150)  # at each of DETAILS
-MIN_WORTH = (0.3, 0.13, 0.05)  # likewise, so that a simple object is not padded out with noise
+MIN_WORTH = (0.3, 0.15, 0.05)  # likewise, so that a simple object is not padded out with noise
 SMALL, MAX_ZOOM = 50.0, 2.5  # a group narrower than this is drawn enlarged, as a hand is steadier on details
 RIDGE_FLOOR = 0.05
 MIN_MOVES, MOVES_PER_POINT = 12, 0.8  # a pen is stopped after this many moves, several times what a person needs
 MAX_LEFT, MAX_SHARE_LEFT = 4, 0.06  # a pen may not end while more of its points lie far from its ink
 GAPS = (96.0, 192.0, 384.0)  # pixels; a loose pen takes a nearer line for the one that it is drawing
+PIECES, PIECE = 5, 190  # how many pieces of line are drawn for D_S in each sample, and their length
 INK_COST = 0.3  # of a pixel more or less ink than the median try has, where a pixel of line left undrawn costs 1
 
 
-def draw(pen: Pen, line_maps: Sequence[Floats], seeds: Sequence[int], style: Style) -> list[Sketch]:
+def draw(pen: Pen, warp: Warp, line_maps: Sequence[Floats], seeds: Sequence[int], style: Style) -> list[Sketch]:
     """Returns a sketch of each line map, in the unit square, with the main lines first and the details last."""
     pages = [list(map(shares, chosen_lines(line_map, style.detail))) for line_map in line_maps]
     work = [
@@ -40,7 +42,25 @@ def draw(pen: Pen, line_maps: Sequence[Floats], seeds: Sequence[int], style: Sty
     by_group = [[joined([next(drawn) for _ in group], SEAM) for group in page] for page in pages]
     reach = reach_without_lifting(pen)
     strokes = [joined([[stroke] for group in page for stroke in group], reach) for page in by_group]
-    return [Sketch(tuple((stroke / PAGE).clip(0, 1) for stroke in page)) for page in strokes]
+    return [_warped(Sketch(tuple(page)), warp, seed) for page, seed in zip(strokes, seeds, strict=True)]
+
+
+def drawn_stretches(pen: Pen, tile: Floats, seed: Sequence[int], style: Style) -> Floats:
+    """Returns `stretches` of what the pen draws for a few pieces of the long lines in a line map of half a page."""
+    random, half = np.random.default_rng(seed), np.asarray(cv2.resize(tile, (PAGE // 2,) * 2), np.float32)
+    lines = [curve.points for curve in ridges.curves(half, RIDGE_FLOOR) if curve.worth >= MIN_WORTH[1]]
+    pieces = [line[start : start + PIECE] for line in lines for start in range(0, len(line), PIECE)]
+    long = [piece for piece in pieces if len(piece) > STRETCH_LENGTH]
+    work = [([long[n]], [*seed, n]) for n in random.permutation(len(long))[:PIECES]]
+    return stretches([stroke for own in (_best_tries(pen, work, style) if work else ()) for stroke in own], random)
+
+
+def _warped(sketch: Sketch, warp: Warp, seed: int) -> Sketch:
+    """Returns a sketch that is given in pixels, warped and in the unit square."""
+    rows, noise = sketch.rows(), np.random.default_rng(seed).standard_normal(NOISE_SHAPE, np.float32)
+    moves = warp(*(torch.from_numpy(array).to(warp.amplitudes.device) for array in (rows[:, :2], noise)))
+    rows[:, :2] = ((rows[:, :2] + moves.cpu().numpy()) / PAGE).clip(0, 1)
+    return Sketch.from_rows(rows)
 
 
 def chosen_lines(line_map: Floats, detail: float) -> list[list[Floats]]:

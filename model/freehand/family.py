@@ -51,5 +51,5 @@ FREEHAND = Family(
     _networks,
     _batch_maker,
     extra_terms=("painted",),
-    companion_terms={"vae": "pen", "edge": "edge_map"},
+    companion_terms={"vae": "pen", "gan": "stretches", "edge": "edge_map"},
 )

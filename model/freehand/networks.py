@@ -20,6 +20,7 @@ from photo2strokes.model.freehand import batches, drawing
 from photo2strokes.model.freehand.exercises import pen_loss
 from photo2strokes.model.freehand.family import FreehandSize
 from photo2strokes.model.freehand.pen import Pen
+from photo2strokes.model.freehand.warp import NOISE_SHAPE, STRETCHES, StretchDiscriminator, Warp
 from photo2strokes.model.layers import Convolutions, moments_layer, patch_gan, photo_decoder
 from photo2strokes.model.networks import Networks, from_pixels
 from photo2strokes.model.noise import Noise
@@ -28,6 +29,7 @@ from photo2strokes.model.style import Style
 CELL = 4  # pixels
 LINE_DENSITY = 0.04  # a typical line map's mean
 MAP_WEIGHT = 3.0  # of a line map's cross-entropy per pixel, against the pen's per move
+WARP_WEIGHT = 4e-6  # per square pixel; with the default γ, Cycle+ about halves how far lines stray
 INK_WORTH, INK_SHARPNESS = 0.3, 15.0  # D_S sees a line as ink if it is worth about this much
 
 
@@ -37,7 +39,8 @@ class FreehandNetworks(Networks):
     DEFAULT_STYLE = Style(tries=1, temperature=0.4)
     VALIDATION_PHOTOS, VALIDATION_TRIES = 16, 1
     CAPTURED_BY_DEFAULT, USES_MUON, FINDS_EDGES = False, True, True
-    PRETRAINED_RATE, OWN_RATES = 0.1, MappingProxyType({"G_S.pen": 2.0})  # a hand is mostly in the pen
+    PRETRAINED_RATE = 0.1
+    OWN_RATES = MappingProxyType({"G_S.pen": 2.0, "G_S.warp": 3.0, "D_S.stretches": 6.0})  # these hold the hand
 
     def __init__(self, size: FreehandSize) -> None:
         super().__init__()
@@ -46,7 +49,7 @@ class FreehandNetworks(Networks):
         self.E_S = nn.Sequential(_Worths(), _encoder(1, width, latent))
         self.G_I, self.G_S = photo_decoder(latent, width), _SketchDecoder(size)
         self.T_IS, self.T_SI = _Translator(latent, width, size.depth), _Translator(latent, width // 2, 2)
-        self.D_I, self.D_S = patch_gan(3, CELL, width), nn.Sequential(_Worths(), _Ink(), patch_gan(1, CELL, width))
+        self.D_I, self.D_S = patch_gan(3, CELL, width), _SketchDiscriminator(width)
         self.D_IS, self.D_SI = patch_gan(latent, 1, width // 2), patch_gan(latent, 1, width // 2)
 
     def shown(self, photo: Pixels, style: Style) -> Pixels:
@@ -56,7 +59,8 @@ class FreehandNetworks(Networks):
         return np.stack([batches.sketch_map(sketch, self.tile) for sketch in sketches])
 
     def draw(self, latents: Tensor, seeds: Sequence[int], steps: int, style: Style) -> list[Sketch]:
-        return drawing.draw(self.G_S.pen, list(self.G_S.lines(latents).sigmoid()[:, 0].cpu().numpy()), seeds, style)
+        line_maps = list(self.G_S.lines(latents).sigmoid()[:, 0].cpu().numpy())
+        return drawing.draw(self.G_S.pen, self.G_S.warp, line_maps, seeds, style)
 
     def generated(self, latents: Tensor, noise: Noise, steps: int) -> Tensor:
         line_maps: Tensor = self.G_S.lines(latents).sigmoid()
@@ -71,6 +75,21 @@ class FreehandNetworks(Networks):
         line_maps: Tensor = self.G_S.lines(self.translate(from_pixels(photos))).sigmoid()
         return (255 * line_maps).round().to(torch.uint8)
 
+    @torch.no_grad()
+    def drawn_stretches(self, edges: Tensor, seeds: Sequence[Sequence[int]]) -> Tensor:
+        tiles = zip((edges[:, 0] / 255).cpu().numpy(), seeds, strict=True)
+        drawn = [drawing.drawn_stretches(self.G_S.pen, tile, seed, self.DEFAULT_STYLE) for tile, seed in tiles]
+        return torch.from_numpy(np.stack(drawn))
+
+    def warped(self, stretches: Tensor, noise: Noise) -> Tensor:
+        moves = self.G_S.warp(stretches, noise.normal(STRETCHES, *NOISE_SHAPE))
+        return torch.cat(
+            [stretches + moves, stretches - moves], 1
+        )  # opposite pairs cancel most of the gradient's noise
+
+    def warp_loss(self) -> Tensor:
+        return WARP_WEIGHT * self.G_S.warp.variance()
+
     def pen_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
         return pen_loss(self.G_S.pen, batch["pen_points"], batch["pen_moves"])
 
@@ -78,11 +97,24 @@ class FreehandNetworks(Networks):
 class _SketchDecoder(nn.Module):
     def __init__(self, size: FreehandSize) -> None:
         super().__init__()
-        self.pen, logits = Pen(size.pen), nn.Conv2d(size.width, CELL**2, 3, padding=1)
+        self.pen, self.warp, logits = Pen(size.pen), Warp(), nn.Conv2d(size.width, CELL**2, 3, padding=1)
         enter = nn.Conv2d(size.latent, size.width, 3, padding=1)
         self.lines = Convolutions(enter, nn.SiLU(), logits, nn.PixelShuffle(CELL))
         assert logits.bias is not None
         nn.init.constant_(logits.bias, math.log(LINE_DENSITY))
+
+
+class _SketchDiscriminator(nn.Module):
+    """Judges line maps. Its part `stretches` judges the pen's lines."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.maps = nn.Sequential(_Worths(), _Ink(), patch_gan(1, CELL, width))
+        self.stretches = StretchDiscriminator(2 * width)
+
+    def forward(self, line_maps: Tensor) -> Tensor:
+        logits: Tensor = self.maps(line_maps)
+        return logits
 
 
 class _WithContrast(nn.Module):

@@ -16,14 +16,16 @@ STEP = 0.006  # of the page, between the points that are measured
 CHORDS = (2, 5, 14)  # in steps: the scales at which turns are measured
 BINS = 12
 TURNS = np.radians([2, 4, 7, 11, 17, 25, 37, 55, 80, 110, 145])
+WAVER_CHORDS, WAVERS = (4, 8), np.radians([2, 3.5, 5, 7, 10, 14, 19, 25, 33, 45, 60])
 STROKE_LENGTHS = np.geomspace(0.02, 6, BINS - 1)
 NEAR, OWN_LINE = 0.012, 6  # ink is drawn twice within this distance of ink that was laid over so many steps before
 MAX_POINTS = 6000
-SHARPNESS = 1.5
+SHARPNESS = 4.0
+WAVER_WEIGHT = 4.0  # most points do not waver at all, so these distances are small
 
 
 def histograms(sketch: Sketch) -> np.ndarray:
-    """Returns (measures, BINS) of a sketch in the unit square: direction, stroke length, ink drawn twice, and turns."""
+    """Returns (measures, BINS) of a sketch in the unit square: direction, stroke length, retracing, turns, wavers."""
     step = max(STEP, sketch.ink_length / MAX_POINTS)
     lines = [hand.evenly_spaced(stroke, step) for stroke in sketch.strokes]
     paths = [line @ [1, 1j] for line in lines]
@@ -32,13 +34,14 @@ def histograms(sketch: Sketch) -> np.ndarray:
         [each.round().astype(int) % BINS for each in directions],
         [np.full(len(line), STROKE_LENGTHS.searchsorted(stroke_length(line))) for line in lines],
         [_is_drawn_twice(np.concatenate(lines))] if lines else [],
-        *([TURNS.searchsorted(_turns(path, chord)) for path in paths] for chord in CHORDS),
+        *([TURNS.searchsorted(abs(_turns(path, chord))) for path in paths] for chord in CHORDS),
+        *([WAVERS.searchsorted(_wavers(path, chord)) for path in paths] for chord in WAVER_CHORDS),
     ]
     return np.array([np.bincount(np.concatenate([np.zeros(0, int), *each]), minlength=BINS) for each in bins])
 
 
 def likeness(ours: Sequence[np.ndarray] | np.ndarray, theirs: Sequence[np.ndarray] | np.ndarray) -> float:
-    """Returns exp(−1.5 ‖d‖) for two sets of sketches' histograms.
+    """Returns exp(−4 ‖d‖) for two sets of sketches' histograms.
 
     d holds the total variation distance for direction, and the Kolmogorov–Smirnov distance for each other measure.
     A measure counts for less if few strokes are long enough to have it.
@@ -48,12 +51,20 @@ def likeness(ours: Sequence[np.ndarray] | np.ndarray, theirs: Sequence[np.ndarra
     direction, *others = np.subtract(*counts / totals)
     distances = [abs(direction).sum() / 2, *abs(np.cumsum(others, 1)).max(1)]
     weights = (totals / totals.max(1, keepdims=True)).min(0)[:, 0]
+    weights[-len(WAVER_CHORDS) :] *= WAVER_WEIGHT
     return float(np.exp(-SHARPNESS * np.sqrt(weights @ np.square(distances))))
 
 
 def _turns(path: np.ndarray, chord: int) -> np.ndarray:
     chords = path[chord:] - path[:-chord]
-    return np.asarray(abs(np.angle(chords[chord:] * chords[:-chord].conj())))
+    return np.asarray(np.angle(chords[chord:] * chords[:-chord].conj()))
+
+
+def _wavers(path: np.ndarray, chord: int) -> np.ndarray:
+    """Returns how much of each turn the next one takes back, which tells an unsteady line from a curved one."""
+    turns = _turns(path, chord)
+    first, second = turns[:-chord], turns[chord:]
+    return np.asarray(np.minimum(abs(first), abs(second)) * (first * second < 0))
 
 
 def _is_drawn_twice(points: np.ndarray) -> np.ndarray:

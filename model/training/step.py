@@ -73,6 +73,7 @@ class Stepper:
 
     def backward(self, batch: Batch, number: int) -> Tensor:
         """Sets every `.grad` to that of the global batch, and returns that batch's losses."""
+        batch = self.completed(batch, number)
         if self._local_gradients is None:
             self._local_gradients = (
                 CapturedStep(self._gradients, batch, self.noise.generator) if self.capture else self._gradients
@@ -88,7 +89,8 @@ class Stepper:
 
     def gradient_shares(self, batch: Batch, number: int) -> dict[str, float]:
         """Returns, by `term/network`, the term's fraction of all terms' weighted gradient norms in that network."""
-        losses, norms = self._losses(self._begin(self.parts[0], batch, number)), dict[str, dict[str, float]]()
+        part = self._begin(self.parts[0], self.completed(batch, number), number)
+        losses, norms = self._losses(part), dict[str, dict[str, float]]()
         for term in self.objective.terms:
             reached = {n: p for n, p in self.optimizer.parameters.items() if network_of(n) in term.trains.split()}
             weighted = self.objective.weights.of(term.role) * losses[term.name]
@@ -104,6 +106,16 @@ class Stepper:
             for term, norm in by_term.items()
         }
 
+    def completed(self, batch: Batch, number: int) -> Batch:
+        """Returns the batch with what only networks can add to it. That has no gradient, and is never captured."""
+        batch, rows = dict(batch), self.worker_batch.rows
+        if self.edge_finder and "edges" not in batch:
+            batch["edges"] = self.edge_finder.edges(batch["photos"].to(self.nets.device))
+        if "stretches" in self.objective.needs:
+            seeds = [(self.seed, number, row) for row in range(rows.start, rows.stop)]
+            batch["drawn_stretches"] = self.nets.drawn_stretches(batch["edges"], seeds)
+        return batch
+
     def _begin(self, part: slice, batch: Batch, number: int) -> Batch:
         """Returns a micro-batch, and seeds its noise."""
         first = self.worker_batch.rows.start
@@ -113,8 +125,6 @@ class Stepper:
     def _losses(self, batch: Batch) -> dict[str, Tensor]:
         batch = {name: tensor.to(self.nets.device, non_blocking=True) for name, tensor in batch.items()}
         with mode(bfloat16_on="cpu") if self.bfloat16 else nullcontext():
-            if self.edge_finder and "edges" not in batch:
-                batch["edges"] = self.edge_finder.edges(batch["photos"])
             return self.objective.losses(Latents(self.nets, batch, self.noise))
 
     def _gradients(self, batch: Batch) -> Tensor:

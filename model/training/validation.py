@@ -138,13 +138,14 @@ def gain(score: float, rival_score: float) -> float:
 
 
 def _fidelity(measures: np.ndarray) -> float:
-    """Returns exp(−3 r), where r is the chamfer distance to a drawing's own photo's edges over that to the others'.
+    """Returns exp(−3 r³), where r is the chamfer distance to a drawing's own photo's edges over that to others'.
 
-    Drawings of the wrong photo have r = 1, which gives 0.05. A blank counts as 0.
+    Drawings of the wrong photo have r = 1, which gives 0.05. A blank counts as 0. It is flat near 0, as
+    people stray from the edges too.
     """
     drawn, own, others = measures[..., :3].transpose(2, 0, 1)
     ratio = (drawn * own).sum(1) / np.maximum((drawn * others).sum(1), 1e-9)
-    return float(np.mean(drawn.mean(1) * np.exp(-3 * ratio)))
+    return float(np.mean(drawn.mean(1) * np.exp(-3 * ratio**3)))
 
 
 def seed_rows(rows: int, photos: int) -> list[list[int]]:

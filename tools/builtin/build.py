@@ -100,7 +100,8 @@ def main() -> None:
     settings = Settings.parse(given | dict(each.split("=", 1) for each in options.settings)).resolved(choose_device())
     progress = Progress(options.out / "checkpoint")
     model = loop.train(settings, manifest, torch.device(settings.device), progress, init_from=start)
-    model.nets.G_S.pen = pen.nets.G_S.pen  # only its own term reaches it, and that has made it looser
+    # That stage has loosened the hand, and looser drawings are recognised less often.
+    model.nets.G_S.pen, model.nets.G_S.warp = pen.nets.G_S.pen, pen.nets.G_S.warp
     model.save(str(options.out / "model"))
 
 

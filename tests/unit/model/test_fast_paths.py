@@ -105,12 +105,13 @@ class NothingFromTheHost(TorchDispatchMode):
 def test_a_step_with_static_shapes_neither_waits_for_the_device_nor_copies_to_it(recipe, data):
     """On the meta device, reading a value or a shape that depends on one raises."""
     stepper, meta = new_stepper(WorkerBatch(2), recipe=recipe), torch.device("meta")
+    whole = stepper.completed(batch_of(data, 2, recipe=recipe), 0)
     stepper.nets.to(meta)
     stepper.noise.device = meta
     stepper.sides = {"generators": list(stepper.nets.G_S.parameters())}
     batch = {
-        name: rows[..., :6, :] if rows.shape[-1] == 5 else rows  # stroke-5, cut short
-        for name, rows in batch_of(data, 2, 0, meta, recipe).items()
+        name: (rows[..., :6, :] if rows.shape[-1] == 5 else rows).to(meta)  # stroke-5, cut short
+        for name, rows in whole.items()
     }
     with mode(static_shapes=True), NothingFromTheHost():
         assert stepper._gradients(batch).is_meta

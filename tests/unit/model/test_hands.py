@@ -1,5 +1,7 @@
 """A hand is taken out of its sketches, learnt by the pen, and told from others by the validation score."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -15,9 +17,11 @@ from photo2strokes.data_shards.sketches import hand
 from photo2strokes.data_shards.synthetic.doodles import doodle
 from photo2strokes.data_shards.synthetic.hands import HANDS
 from photo2strokes.model.builtin import BUILTIN_FOLDERS
-from photo2strokes.model.freehand import exercises, guides
+from photo2strokes.model.freehand import exercises, guides, warp
+from photo2strokes.model.noise import Noise
+from photo2strokes.model.objective import Objective, Weights
 from photo2strokes.model.training.likeness import histograms, likeness
-from tests.support.helpers import ROOT, assert_refused, command, train_locally
+from tests.support.helpers import CPU, ROOT, assert_refused, command, new_networks, objective_of, train_locally
 
 CIRCLE = Sketch((np.float32([(0.5 + 0.4 * np.cos(a), 0.5 + 0.4 * np.sin(a)) for a in np.linspace(0, 2 * np.pi, 200)]),))
 
@@ -48,7 +52,7 @@ def test_guide_lines_mostly_show_the_shape_and_not_the_hand(name):
 def test_a_stroke_too_long_for_a_row_is_learnt_in_pieces_each_with_its_own_lines(monkeypatch):
     monkeypatch.setattr(exercises, "SMALL_CHANCE", 0)
     random = np.random.default_rng(0)
-    row = exercises.exercises([HANDS["looped"](CIRCLE, random)], random)
+    row = exercises.exercises([HANDS["zigzag"](CIRCLE, random)], random)
     moves, points = (rows[rows[:, -1] >= 0] for rows in (row["pen_moves"], row["pen_points"]))
     assert len(moves) > exercises.MOVES / 2 and len(set(moves[:, -1])) > 1
     apart = np.linalg.norm(points[:, None, :2] - moves[:, :2], axis=2)
@@ -69,7 +73,7 @@ def test_likeness_prefers_each_hands_own_drawings_of_other_things():
     )
     for name, teacher in theirs.items():
         rated = {other: likeness(drawn, teacher) for other, drawn in ours.items()}
-        assert max(rated, key=rated.get) == name and rated[name] > 0.6
+        assert max(rated, key=rated.get) == name and rated[name] > 0.25
 
 
 def test_a_run_takes_its_edges_from_its_starting_model_even_when_resumed(data, tmp_path, quick_validation):
@@ -82,6 +86,38 @@ def test_a_run_takes_its_edges_from_its_starting_model_even_when_resumed(data, t
         resumed, _ = train_locally(data, resume_from=recorder.checkpoints[2], **how)
     assert all(map(torch.equal, resumed.nets.parameters(), whole.nets.parameters()))
     assert [len(report.grid) // 193 for report in recorder.reports if report.grid is not None] == [3, 4, 4]
+
+
+def test_a_warp_moves_points_as_far_as_its_variance_says_and_neighbours_alike():
+    moved = warp.Warp()
+    moved.amplitudes.data = torch.tensor([5.0, 2.0, 0.5]).view(3, 1, 1) / warp.PIXELS_PER_WEIGHT
+    moves = moved(torch.tensor([[100.0, 100], [103, 100]]), torch.randn(20_000, *warp.NOISE_SHAPE)).detach()
+    assert float(moves.square().mean()) == pytest.approx(29.25, rel=0.05) and moved.variance().item() == 29.25
+    assert moves.diff(dim=1).square().mean() < 0.1
+
+
+@pytest.mark.parametrize(("wobble", "least", "most"), [(0, 0, 1.5), (0.008, 3, 12)])
+def test_d_s_bends_ruled_lines_only_if_the_sketches_lines_are_bent(wobble, least, most):
+    nets, random = new_networks(recipe="freehand"), np.random.default_rng(0)
+    ruled = Sketch(tuple(np.float32([(0, n / 9), (1, n / 9)]) for n in range(9)))
+    terms = [term for term in objective_of("freehand").terms if term.name in ("gan_stretches", "cycle_warp")]
+    objective, noise = Objective(tuple(terms), Weights(0.01, 60, 30)), Noise(4, slice(None), CPU)
+    sides = {"generators": list(nets.G_S.warp.parameters()), "discriminators": list(nets.D_S.stretches.parameters())}
+    adam = torch.optim.Adam([*sides["generators"], *sides["discriminators"]], betas=(0.5, 0.999))
+
+    def sampled(height):
+        bent = (hand.bent(hand.divided(ruled), height, 12, random).strokes for _ in range(4))
+        return torch.from_numpy(np.stack([warp.stretches([512 * s for s in strokes], random) for strokes in bent]))
+
+    for step in range(200):
+        batch = {"stretches": sampled(wobble), "drawn_stretches": sampled(0)}
+        losses = objective.losses(SimpleNamespace(nets=nets, batch=batch, noise=noise.seed(step)))
+        adam.zero_grad()
+        for side, parameters in sides.items():
+            losses[side].backward(inputs=parameters, retain_graph=True)
+        adam.param_groups[0]["lr"] = 6e-3 * (1 - step / 200)
+        adam.step()
+    assert least <= nets.G_S.warp.variance().sqrt() < most
 
 
 def test_each_shipped_hand_has_its_trait_and_another_name_is_refused():

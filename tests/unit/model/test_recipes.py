@@ -26,6 +26,8 @@ def test_each_ablation_lacks_what_its_name_says():
     assert names("paper-no-translator") == {"photo_reconstruction", "photo_kl", "sketch_reconstruction", "sketch_kl"}
     for ablation in ("no-gan", "no-edge", "no-cycle"):
         assert names("spatial") - names(f"spatial-{ablation}") == names("paper") - names(f"paper-{ablation}")
+    assert {"gan_stretches", "cycle_warp"} - names("freehand-no-gan") == {"gan_stretches"}
+    assert {"gan_stretches", "cycle_warp"} - names("freehand-no-cycle") == {"cycle_warp"}
     assert names("shortcut-cycle") - names("paper-no-translator") == {"photo_to_sketch", "sketch_to_photo"}
     assert {name for name in RECIPES if "pairs" in objective_of(name).needs} == {"pix2seq", "shortcut-cycle"}
 

@@ -28,7 +28,9 @@ def test_fidelity_is_1_for_a_photos_own_edges_and_at_chance_for_one_drawing_of_a
 def test_people_beat_tracing_and_drawings_of_the_wrong_photo(chairs):
     validator, pairs = Validator(chairs), shards.read_pairs(chairs, "validation", 64)
     own = [np.flatnonzero(pairs.owners == photo) for photo in range(len(pairs.photos))]
-    people = [[pairs.sketches[each[turn % len(each)]] for each in own] for turn in range(3)]
+    stored = zip(*(shards.read_sketches(chairs, "validation", fine=fine) for fine in (False, True)), strict=True)
+    as_drawn = {coarse.rows().tobytes(): fine for coarse, fine in stored}
+    people = [[as_drawn[pairs.sketches[each[turn % len(each)]].rows().tobytes()] for each in own] for turn in range(3)]
     cheats = {
         "wrong photo": [row[1:] + row[:1] for row in people],
         "stored edges": [validator.targets],

@@ -1,0 +1,69 @@
+"""How far a hand's lines stray from a photo's: a smooth random warp of the page, whose size Eq. 3 teaches.
+
+People's errors of proportion are shared by neighbouring lines, which a pen that sees only its own cannot imitate.
+D_S compares short stretches of drawn lines with the sketches', and Cycle+ pulls the lines back to the photo.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from photo2strokes.data_shards.raster import stroke_length
+from photo2strokes.data_shards.sketches import hand
+from photo2strokes.data_shards.sketches.sketch import Floats, joined_in_order
+from photo2strokes.model.freehand.polar import PAGE
+
+FREQUENCIES, WAVES = (5.0, 12.0, 28.0), 4  # each band's typical radians per page, and its number of sine waves
+NOISE_SHAPE = (len(FREQUENCIES), WAVES, 5)
+FIRST_AMPLITUDE, PIXELS_PER_WEIGHT = 0.2, 40.0  # at 0 an amplitude would have no gradient
+STRETCHES, POINTS, STEP = 16, 8, 16.0  # for each sample; of a stretch; pixels between those
+STRETCH_LENGTH, MAX_GAP = (POINTS - 1) * STEP, 24.0
+BLUR = 1.2  # pixels of noise, or D_S would tell sketches by their being stored as polygons
+
+
+class Warp(nn.Module):
+    frequencies: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("frequencies", torch.tensor(FREQUENCIES)[:, None, None] / PAGE, persistent=False)
+        self.amplitudes = nn.Parameter(torch.full((len(FREQUENCIES), 1, 1), FIRST_AMPLITUDE / PIXELS_PER_WEIGHT))
+
+    def forward(self, points: Tensor, noise: Tensor) -> Tensor:
+        """Returns how far each of (..., points, 2) moves, in pixels, given Gaussian noise of (..., *NOISE_SHAPE)."""
+        waves, heights, phases = noise.split(2, -1)
+        angles = points @ (waves * self.frequencies).flatten(-3, -2).mT + 100 * phases.flatten(-3, -2).mT
+        return angles.sin() @ (heights * self.amplitudes * PIXELS_PER_WEIGHT * (2 / WAVES) ** 0.5).flatten(-3, -2)
+
+    def variance(self) -> Tensor:
+        """Returns the expected square of a point's movement along each axis."""
+        return (PIXELS_PER_WEIGHT * self.amplitudes).square().sum()
+
+
+class StretchDiscriminator(nn.Sequential):
+    """The part of D_S that judges stretches of line, by their directions and their turns."""
+
+    def __init__(self, width: int) -> None:
+        hidden = nn.Linear(4 * POINTS - 6, width), nn.LeakyReLU(0.2), nn.Linear(width, width), nn.LeakyReLU(0.2)
+        super().__init__(*hidden, nn.Linear(width, 1))
+
+    def forward(self, stretches: Tensor) -> Tensor:
+        x, y = stretches.diff(dim=-2).unbind(-1)
+        angles = torch.atan2(y, x)
+        turns = (8 * ((angles.diff() + torch.pi) % (2 * torch.pi) - torch.pi)).asinh()
+        features = torch.cat([(4 * angles).cos(), (2 * angles).cos(), turns.abs(), turns], -1)
+        logits: Tensor = super().forward(features)  # type: ignore[no-untyped-call]
+        return logits
+
+
+def stretches(strokes: Sequence[Floats], random: np.random.Generator) -> Floats:
+    """Returns (STRETCHES, POINTS, 2) from strokes in pixels, across small gaps. Without a long line, it is noise."""
+    lines = joined_in_order(list(strokes), MAX_GAP) if strokes else []
+    spare = np.array([max(0, stroke_length(line) - STRETCH_LENGTH) for line in lines])
+    found = random.normal(0, BLUR, (STRETCHES, POINTS, 2))
+    if spare.any():
+        chosen = random.choice(len(lines), STRETCHES, p=spare / spare.sum())
+        found += [hand.along(lines[n], random.uniform(0, spare[n]) + STEP * np.arange(POINTS)) for n in chosen]
+    return found.astype(np.float32)
