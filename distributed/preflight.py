@@ -36,12 +36,13 @@ def check_pairs(settings: Settings, manifest: Manifest) -> None:
 
 
 def like_model(settings: Settings, folder: str) -> Settings:
-    """Returns the settings with the recipe and size of the --init model. Conflicting values are an error."""
+    """Returns the settings with the size of the --init model, and its recipe unless another of its family is given."""
     config = ModelConfig.read(folder)
-    for name, own in (("recipe", config.recipe), ("size", config.size_name)):
+    recipe = settings.recipe if settings.recipe and RECIPES[settings.recipe].family is config.family else config.recipe
+    for name, own in (("recipe", recipe), ("size", config.size_name)):
         if getattr(settings, name) not in (None, own):
             raise InputError(f"--init {settings.init} has {flag(name)} {own}, not {getattr(settings, name)}")
-    return replace(settings, recipe=config.recipe, size=config.size_name)
+    return replace(settings, recipe=recipe, size=config.size_name)
 
 
 def resumed_settings(run_id: str, saved: Mapping[str, Any], given: Mapping[str, Any]) -> Settings:

@@ -3,6 +3,7 @@
 import argparse
 import posixpath
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -30,14 +31,23 @@ def find(options: argparse.Namespace) -> tuple[InputFiles, list[tuple[str, str]]
     return inputs, files, [posixpath.splitext(name)[0] for name, _ in files]
 
 
-def read(files: Iterable[tuple[str, str]], destination: Destination) -> Iterator[tuple[Output, "NamedSketch"]]:
-    """Yields each sketch as it is read, with its output. Those that cannot be read or written are skipped."""
+def read(
+    files: Iterable[tuple[str, str]], destination: Destination, *, split: bool = False
+) -> Iterator[tuple[Output, "NamedSketch"]]:
+    """Yields each sketch as it is read, with its output. Those that cannot be read or written are skipped.
+
+    With `split`, each is taken for a page, and its drawings are numbered.
+    """
     from photo2strokes.data_shards.formats.readers import sketch_files
+    from photo2strokes.data_shards.sketches.pages import drawings_on
 
     def readable() -> Iterator["NamedSketch"]:
         for item in map(sketch_files.read_entry, sketch_files.entries_of(files)):
             if isinstance(item, InputError):
                 destination.skipped.append(item)
+            elif split:
+                for number, sketch in enumerate(drawings_on(item.sketch), 1):
+                    yield replace(item, name=f"{item.name}-{number}", sketch=sketch)
             else:
                 yield item
 

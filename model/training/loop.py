@@ -229,6 +229,11 @@ def _edge_finder(init_from: str | None, device: torch.device) -> Networks | None
 
 def _initial_model(settings: ResolvedSettings, manifest: Manifest, init_from: str | None) -> Model:
     if init_from:
-        init = Model.load(init_from, settings.seed)
-        return Model(replace(init.config, preprocessing=manifest.preprocessing), init.nets)
+        init = Model.load(init_from)
+        model = Model.untrained(replace(init.config, recipe=settings.recipe), settings.seed)
+        # An ablation may lack the translators.
+        kept = tuple(name for name in init.config.learnt if list(model.nets.get_submodule(name).parameters()))
+        for name in kept:
+            model.nets.get_submodule(name).load_state_dict(init.nets.get_submodule(name).state_dict())
+        return Model(replace(model.config, preprocessing=manifest.preprocessing, learnt=kept), model.nets)
     return Model.untrained(ModelConfig.untrained(settings.recipe, settings.size, manifest.preprocessing), settings.seed)

@@ -51,7 +51,8 @@ class Recorder(loop.Observer):
 
 def train_locally(manifest, device=CPU, folder=None, resume_from=None, init_from=None, stop_after=None, **settings):
     recorder = Recorder(folder, stop_after)
-    resolved = Settings(**{"recipe": "paper", "size": "tiny", "batch": 3, "validations": 1} | settings).resolved(
+    recipe = ModelConfig.read(init_from).recipe if init_from else "paper"
+    resolved = Settings(**{"recipe": recipe, "size": "tiny", "batch": 3, "validations": 1} | settings).resolved(
         device.type
     )
     return loop.train(resolved, manifest, device, recorder, resume_from=resume_from, init_from=init_from), recorder

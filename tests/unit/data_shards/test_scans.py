@@ -127,3 +127,18 @@ def test_peoples_scans_keep_their_ink_in_about_as_many_strokes_as_people_use():
         assert (raster.distance_to(ink)[traced] < 3).mean() > 0.97, file
         counts.append(len(sketch.strokes))
     assert 6 <= np.median(counts) <= 16
+
+
+def test_a_scanned_page_is_cut_into_its_drawings_and_each_keeps_its_separate_parts(tmp_path):
+    page = np.full((1400, 1000), 245, np.uint8)
+    for y, x in ((250, 250), (270, 720), (800, 300), (1150, 700)):
+        cv2.circle(page, (x, y), 170, 30, 4)
+        cv2.line(page, (x - 50, y), (x + 50, y), 30, 4)  # far inside the ring
+        cv2.line(page, (x - 15, y + 235), (x + 15, y + 235), 30, 4)  # a small mark beside it
+    cv2.imwrite(str(tmp_path / "page.png"), page)
+    assert command("convert", tmp_path / "page.png", "--split", "--out", tmp_path / "all.ndjson").status == 0
+    found = list(sketch_files.read_sketches([str(tmp_path / "all.ndjson")]))
+    assert [item.name for item in found] == [f"page-{number}" for number in range(1, 5)]
+    for item in found:
+        assert len(item.sketch.strokes) == 3
+        np.testing.assert_allclose(np.ptp(item.sketch.rows()[:, :2], axis=0), (340, 405), atol=8)

@@ -12,6 +12,7 @@ from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.sketches import stroke5
 from photo2strokes.data_shards.sketches.sketch import Sketch
+from photo2strokes.distributed import preflight
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.networks import mean_of
 from photo2strokes.model.objective import Weights
@@ -215,6 +216,16 @@ def test_the_first_model_competes_with_the_runs_checkpoints(trained, data, tmp_p
     assert recorder.reports[0].step == 0
     assert recorder.reports[0].metrics["validation/score"] == Validator(data).value_of(Model.load(trained))
     assert torch.equal(weights(Model.load(recorder.checkpoints[0])), weights(Model.load(trained)))
+
+
+@pytest.mark.parametrize("recipe", ["spatial-no-gan", "spatial-no-translator"])
+def test_a_model_starts_any_recipe_of_its_family(trained, data, tmp_path, recipe):
+    settings = preflight.like_model(Settings(init=trained, recipe=recipe), trained)
+    _, recorder = train_locally(data, folder=tmp_path, init_from=trained, steps=1, recipe=settings.recipe)
+    start = Model.load(recorder.checkpoints[0])
+    assert start.config.recipe == recipe and ("T_IS" in start.config.learnt) == (recipe == "spatial-no-gan")
+    assert torch.equal(flat(start.nets.G_S.parameters()), flat(Model.load(trained).nets.G_S.parameters()))
+    assert not any(name.startswith("loss/gan") for report in recorder.reports for name in report.metrics)
 
 
 def test_a_set_without_photos_leaves_the_networks_that_it_cannot_train_as_they_were(trained, sketches_only):
