@@ -111,7 +111,7 @@ def _matched(strokes: Sequence[Floats], groups: Sequence[Floats]) -> list[tuple[
             counts = np.bincount(owners[nearest], minlength=len(groups))
             row[:] = counts >= min(CROSSING, counts.max())
     count, merged = connected_components(follows.T @ follows)
-    members = [np.flatnonzero(follows[:, merged == label].any(1)) for label in range(count)]
+    members = [np.flatnonzero(follows[:, merged == label].any(1)).tolist() for label in range(count)]
     return [
         ([strokes[n] for n in own], points[merged[owners] == label]) for label, own in enumerate(members) if len(own)
     ]
@@ -119,7 +119,8 @@ def _matched(strokes: Sequence[Floats], groups: Sequence[Floats]) -> list[tuple[
 
 def _pieces(strokes: Sequence[Floats], lines: Floats, random: Random) -> Iterator[tuple[list[Floats], Floats]]:
     """Cuts a group's lines into pieces, and yields each with the parts of the strokes that follow it."""
-    cuts = np.exp(random.uniform(*np.log(PIECE_POINTS), len(lines))).astype(int).cumsum()
+    low, high = np.log(PIECE_POINTS)
+    cuts = np.exp(random.uniform(low, high, len(lines))).astype(int).cumsum()
     cuts = cuts[cuts <= len(lines) - PIECE_POINTS[0]]
     tree, parts = KDTree(lines), [list[Floats]() for _ in range(len(cuts) + 1)]
     revisited = set[int]()  # by one stroke; the pen would learn a lift there that the hand never made

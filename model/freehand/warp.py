@@ -4,6 +4,7 @@ People's errors of proportion are shared by neighbouring lines, which a pen that
 D_S compares short stretches of drawn lines with the sketches', and Cycle+ pulls the lines back to the photo.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,7 +36,9 @@ class Warp(nn.Module):
         """Returns how far each of (..., points, 2) moves, in pixels, given Gaussian noise of (..., *NOISE_SHAPE)."""
         waves, heights, phases = noise.split(2, -1)
         angles = points @ (waves * self.frequencies).flatten(-3, -2).mT + 100 * phases.flatten(-3, -2).mT
-        return angles.sin() @ (heights * self.amplitudes * PIXELS_PER_WEIGHT * (2 / WAVES) ** 0.5).flatten(-3, -2)
+        heights = heights * self.amplitudes * PIXELS_PER_WEIGHT * math.sqrt(2 / WAVES)
+        moves: Tensor = angles.sin() @ heights.flatten(-3, -2)
+        return moves
 
     def variance(self) -> Tensor:
         """Returns the expected square of a point's movement along each axis."""

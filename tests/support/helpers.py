@@ -51,7 +51,7 @@ class Recorder(loop.Observer):
 
 def train_locally(manifest, device=CPU, folder=None, resume_from=None, init_from=None, stop_after=None, **settings):
     recorder = Recorder(folder, stop_after)
-    recipe = ModelConfig.read(init_from).recipe if init_from else "paper"
+    recipe = ModelConfig.read(start).recipe if (start := init_from or resume_from) else "paper"
     resolved = Settings(**{"recipe": recipe, "size": "tiny", "batch": 3, "validations": 1} | settings).resolved(
         device.type
     )
