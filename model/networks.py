@@ -40,7 +40,7 @@ class Networks(nn.Module, ABC):
     PRETRAINED_RATE: ClassVar[float] = 1 / 3
     """The learning rate of networks that a run starts with, as a fraction of new ones'."""
     OWN_RATES: ClassVar[Mapping[str, float]] = {}
-    """Parts of networks whose learning rate is this multiple of the run's, pretrained or not."""
+    """Parts of networks whose learning rate is this multiple of the run's, unless their network is frozen."""
     FINDS_EDGES: ClassVar[bool] = False
     """Whether it implements `edges`. Those of a run's starting model then stand for the photos' edges in Eq. 5."""
 

@@ -72,7 +72,7 @@ def register(run: TrackedRun, checkpoint: str, name: str, manifest: Manifest, pa
 
 def _demo_objection(run: TrackedRun, name: str, manifest: Manifest) -> str | None:
     """Returns an objection if a demo-set run, as after a forgotten --data, would displace a model of other data."""
-    is_demo = manifest.url == str(demo_data())
+    is_demo = Path(manifest.url).parent == demo_data().parent
     if is_demo and run.client.get_model_version_by_alias(name, CHAMPION).tags.get("data_hash") != manifest.hash:
         return "this run used the demo set"
     return None

@@ -154,7 +154,6 @@ def check_split(manifest: Manifest, split: str) -> None:
 def evaluate(manifest: Manifest, split: str, models: Mapping[str, Model], judges: Judges) -> Evaluation:
     pairs = shards.read_pairs(manifest, split, manifest.preprocessing.image_size, MAX_PHOTOS)
     photos = pairs.photos
-    validator = Validator(manifest, min((model.nets.VALIDATION_PHOTOS for model in models.values()), default=2))
     entries = [
         Entry(PEOPLE, pairs.sketches[:MAX_SKETCHES], pairs.owners[:MAX_SKETCHES])
         if pairs.sketches
@@ -166,7 +165,8 @@ def evaluate(manifest: Manifest, split: str, models: Mapping[str, Model], judges
         entries[0].facts.update(judges.imagined(people, [photos[owner] for owner in pairs.owners[:MAX_IMAGINED]]))
     for name, model in models.items():
         drawings = [sketch for row in seed_rows(SEEDS, len(photos)) for sketch in model.draw(photos, row)]
-        facts: dict[str, Any] = {"recipe": model.config.recipe, "validation_score": validator.value_of(model)}
+        score = Validator.of(model, manifest).value_of(model)
+        facts: dict[str, Any] = {"recipe": model.config.recipe, "validation_score": score}
         if model.config.imagines and people:
             facts |= judges.imagined(people, list(model.imagine(people)))
         entries.append(Entry(name, drawings, np.tile(np.arange(len(photos)), SEEDS), facts, SEEDS))

@@ -35,8 +35,8 @@ class Optimizer:
         self.adam.found_inf = self.halted  # type: ignore[attr-defined]  # fused Adam then skips, on the device
 
     def step(self, learning_rate: float, slowed: Mapping[str, float]) -> None:
-        """Updates the weights. `slowed` maps a network's name to a factor on its learning rate."""
-        factors = {**slowed, **self.own_rates}
+        """Updates the weights. `slowed` maps a network's name to a factor on its learning rate; 0 freezes it."""
+        factors = {**slowed, **{part: own for part, own in self.own_rates.items() if slowed.get(network_of(part)) != 0}}
         for group in self.adam.param_groups:
             group["lr"] = group["rate"] * learning_rate * factors.get(group["part"], 1)
         self.adam.step()

@@ -25,5 +25,6 @@ def test_the_wheel_and_the_copy_for_workers_hold_every_source_file_under_one_nam
     models = [f"builtin/{folder}{name}" for folder in ("", "spatial/") for name in ("config.json", "model.safetensors")]
     shipped = {f"photo2strokes/model/{name}" for name in (*models, "builtin/README.md", "masks/head.safetensors")}
     data = [*ROOT.glob("model/builtin/pens/*.safetensors"), *ROOT.glob("jobs/common/demo_photos/*.webp")]
+    assert len(data) == 9
     assert packed == expected | shipped | {f"photo2strokes/{file.relative_to(ROOT)}" for file in data}
     assert expected == {file.relative_to(copy.parent).as_posix() for file in copy.rglob("*.py")}

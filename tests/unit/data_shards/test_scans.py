@@ -12,6 +12,7 @@ from photo2strokes.data_shards.formats.readers import sketch_files
 from photo2strokes.data_shards.formats.readers.scans import read_scan
 from photo2strokes.data_shards.packing import sources
 from photo2strokes.data_shards.raster import stroke_length
+from photo2strokes.data_shards.sketches.pages import drawings_on
 from photo2strokes.data_shards.sketches.sketch import Sketch
 from tests.support.helpers import SHARED_DATA, assert_refused, command, public_data
 
@@ -129,8 +130,14 @@ def test_peoples_scans_keep_their_ink_in_about_as_many_strokes_as_people_use():
     assert 6 <= np.median(counts) <= 16
 
 
-def test_a_scanned_page_is_cut_into_its_drawings_and_each_keeps_its_separate_parts(tmp_path):
-    page = np.full((1400, 1000), 245, np.uint8)
+def test_a_lone_drawing_with_detached_parts_is_not_split():
+    rings = (np.float32([(x, 100), (x + 8, 100), (x + 4, 108), (x, 100)]) for x in (100, 109))
+    assert len(drawings_on(Sketch(tuple(rings), (210, 297)))) == 1
+
+
+@pytest.mark.parametrize("border", [245, 30])
+def test_a_scanned_page_is_cut_into_its_drawings_and_each_keeps_its_separate_parts(tmp_path, border):
+    page = cv2.rectangle(np.full((1450, 1000), 245, np.uint8), (20, 20), (980, 1430), border, 4)
     for y, x in ((250, 250), (270, 720), (800, 300), (1150, 700)):
         cv2.circle(page, (x, y), 170, 30, 4)
         cv2.line(page, (x - 50, y), (x + 50, y), 30, 4)  # far inside the ring

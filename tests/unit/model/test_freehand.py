@@ -10,6 +10,7 @@ import torch
 from photo2strokes import Sketch
 from photo2strokes.data_shards import raster, shards
 from photo2strokes.data_shards.loading.batches import Samples
+from photo2strokes.data_shards.loading.stream import WorkerBatch
 from photo2strokes.data_shards.photos import line_map
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.sketches import hand, ridges
@@ -17,6 +18,7 @@ from photo2strokes.model.freehand import exercises, polar
 from photo2strokes.model.freehand.batches import TileBatchMaker
 from photo2strokes.model.freehand.groups import LONGEST_SHARE, connected, joined, shares
 from photo2strokes.model.freehand.pen import DRAW, END, JUMP, Pen
+from tests.support.helpers import batch_of, flat, new_stepper
 
 
 def ring(x, y, radius):
@@ -136,6 +138,17 @@ def test_a_pen_samples_the_moves_that_it_has_learnt(exercise):
         optimizer.step()
     kinds, moves = pen(seen, state).sample(torch.rand(len(rows), 4), 0.1)
     assert torch.equal(kinds, wanted_kinds) and (moves - wanted).norm(dim=1).max() < 1.5
+
+
+def test_a_pen_whose_weights_have_run_away_still_makes_finite_moves():
+    assert polar.from_polar(torch.tensor([[3.0, 1e4]])).norm() < 2 * polar.PAGE
+
+
+def test_a_part_with_its_own_learning_rate_is_frozen_with_its_network(data):
+    stepper = new_stepper(WorkerBatch(1), recipe="freehand")
+    before = flat(stepper.nets.G_S.parameters())
+    stepper.step(batch_of(data, 1, recipe="freehand"), 0, 1e-3, {"G_S": 0})
+    assert torch.equal(flat(stepper.nets.G_S.parameters()), before)
 
 
 def test_a_tile_and_its_line_map_stay_aligned_and_a_data_sets_own_line_map_is_used():
