@@ -57,7 +57,7 @@ def measure(lan: Any, data: str) -> None:
     lan.mlflow.ready()
     lan.in_bucket(f"s3.put({data + '/'!r}, 'bucket/data', recursive=True)")
     with timed("From `ray job submit` to step 10"):
-        job = lan.enter_context(head.run("ray job submit -- python jobs/train.py"))
+        job = lan.enter_context(head.run("ray job submit -- python jobs/train.py --recipe spatial"))
         wait_for_first_report(job, 1)
     count_bytes(lan, other, job)
     with timed("From a killed worker to ten new steps"):

@@ -36,7 +36,8 @@ class Optimizer:
 
     def step(self, learning_rate: float, slowed: Mapping[str, float]) -> None:
         """Updates the weights. `slowed` maps a network's name to a factor on its learning rate; 0 freezes it."""
-        factors = {**slowed, **{part: own for part, own in self.own_rates.items() if slowed.get(network_of(part)) != 0}}
+        own = {part: 0 if slowed.get(network_of(part)) == 0 else rate for part, rate in self.own_rates.items()}
+        factors = {**slowed, **own}
         for group in self.adam.param_groups:
             group["lr"] = group["rate"] * learning_rate * factors.get(group["part"], 1)
         self.adam.step()

@@ -57,7 +57,7 @@ def test_the_bare_command_trains_on_both_nodes_and_saves_when_the_job_is_stopped
     assert re.search(BOTH_NODES, job.out) and f"--resume {id_of(job)}" in job.out
     run = lan.mlflow.records.get_run(id_of(job))
     assert (run.info.status, run.data.tags["code"]) == ("KILLED", source_code.fingerprint())
-    wanted = {"data": "s3://bucket/data", "recipe": "spatial", "size": "small", "workers": "2", "batch": "8"}
+    wanted = {"data": "s3://bucket/data", "recipe": "freehand", "size": "small", "workers": "2", "batch": "4"}
     assert wanted.items() <= run.data.params.items()
     step = max(metric.step for metric in lan.mlflow.records.get_metric_history(id_of(job), "loss/generators"))
     assert lan.in_bucket(f"s3.exists('bucket/runs/{id_of(job)}/checkpoints/step-{step:08d}/checkpoint.json')") == "True"
