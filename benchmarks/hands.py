@@ -22,10 +22,11 @@ from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.sketches import hand
 from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.data_shards.synthetic.hands import HANDS
+from photo2strokes.model.evaluation.geometry import retraced_share
 from photo2strokes.sketcher import Sketcher
 
 NEW_PHOTOS, SHOWN, SIDE = 24, 8, 240
-MIN_POINTS = 28
+MIN_POINTS, MAX_RETRACED = 28, 0.05
 
 
 def teacher(name: str, count: int, options: argparse.Namespace) -> list[Sketch]:
@@ -33,9 +34,9 @@ def teacher(name: str, count: int, options: argparse.Namespace) -> list[Sketch]:
     random = np.random.default_rng(0)
     if name not in HANDS:
         return _read(options.given / f"{name}.ndjson")[:count]
-    classes = random.permutation(sorted(options.quickdraw.iterdir()))[:count]
-    plain = (next(sketch for sketch in _read(file, 40) if sketch.point_count >= MIN_POINTS) for file in classes)
-    return [HANDS[name](hand.rounded(sketch), random).fitted(Preprocessing.margin) for sketch in plain]
+    classes = random.permutation(sorted(options.quickdraw.iterdir()))
+    plain = (sketch for file in classes for sketch in islice(filter(_is_tidy, _read(file, 40)), 1))
+    return [HANDS[name](hand.rounded(sketch), random).fitted(Preprocessing.margin) for sketch in islice(plain, count)]
 
 
 def trained(name: str, sketches: list[Sketch], options: argparse.Namespace) -> Sketcher:
@@ -47,6 +48,10 @@ def trained(name: str, sketches: list[Sketch], options: argparse.Namespace) -> S
     run = photo2strokes("train", "--data", data, "--init", "builtin", "--minutes", options.minutes, "--name", name)
     print(f"{name}: {run.facts}, {run.seconds:.0f} s in all")
     return Sketcher.load(run.facts["model_uri"])
+
+
+def _is_tidy(sketch: Sketch) -> bool:
+    return sketch.point_count >= MIN_POINTS and retraced_share(sketch) < MAX_RETRACED
 
 
 def _read(file: Path, limit: int | None = None) -> list[Sketch]:

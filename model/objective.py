@@ -170,7 +170,7 @@ PAINTED: Terms = (
     Term("painted", "reconstruction", "E_I T_IS G_S", Latents.painted_loss, ("synthetic_photos",)),
     Term("painted_photo", "reconstruction", "E_S T_SI G_I", Latents.painted_photo_loss, ("photos", "synthetic_photos")),
 )
-PEN: Terms = (Term("pen", "reconstruction", "G_S", lambda x: x.nets.pen_loss(x.batch), needs=()),)  # of Eq. 2
+PEN: Terms = (Term("pen", "reconstruction", "G_S", lambda x: x.nets.pen_loss(x.batch), ("exercises",)),)  # of Eq. 2
 EDGE_MAP: Terms = (Term("cycle_edge_map", "cycle", "E_I T_IS G_S", Latents.edge_map_loss, ("photos", "edges")),)
 STRETCHES: Terms = (  # of Eq. 3
     Adversary(

@@ -26,7 +26,7 @@ from photo2strokes.data_shards.shards import Record
 T = TypeVar("T")
 
 SHARDS_IN_MEMORY = 4  # of each kind
-SYNTHETIC_PHOTOS_PER_SAMPLE = 4
+SKETCHES_PER_SAMPLE = 4  # where they are painted as synthetic photos, or made into a pen's exercises
 MAX_THREADS = 4
 _SHARD_ORDER, _ROW_ORDER, _AUGMENTATION = range(3)
 
@@ -135,7 +135,7 @@ class TrainingStream:
 
         self.worker_batch, self.seed, self.needs = worker_batch, seed, needs
         self.make = batch_maker(worker_batch.size, needs, manifest.preprocessing, image_size)
-        each = SYNTHETIC_PHOTOS_PER_SAMPLE if "synthetic_photos" in needs else 1
+        each = SKETCHES_PER_SAMPLE if {"synthetic_photos", "exercises"} & set(needs) else 1
         self.sketches = samples("sketches", self.make.decode_sketch, each)
         self.photos = samples("photos", self.make.decode_photo)
         if "pairs" in needs:

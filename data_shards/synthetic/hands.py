@@ -35,9 +35,9 @@ def sketchy(sketch: Sketch, random: Random) -> Sketch:
         start, length = 0.0, stroke_length(stroke)
         while start == 0 or start < length - 0.02:
             reach = min(random.uniform(0.12, 0.26), length - start + 0.002)
-            first, last = random.normal(0, min(0.008, 0.05 * reach), (2, 2))
+            first, last = random.normal(0, min(0.012, 0.07 * reach), (2, 2))
             misses = np.linspace(first, last, 8)
-            strokes.append(hand.along(stroke, np.linspace(start - 0.035, start + reach + 0.01, 8)) + misses)
+            strokes.append(hand.along(stroke, np.linspace(start - 0.06, start + reach + 0.01, 8)) + misses)
             start += reach
     return Sketch.from_strokes(strokes)
 

@@ -19,8 +19,7 @@ from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.model_config import ModelConfig
-from photo2strokes.model.networks import Networks
-from photo2strokes.model.objective import Objective, Weights, terms_of
+from photo2strokes.model.objective import PEN, Objective, Weights, terms_of
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.training import checkpoint
 from photo2strokes.model.training.clock import Clock
@@ -89,8 +88,13 @@ class _Run:
         self.model.nets.to(device)
         self._sync_weights()
         weights, config = Weights(settings.alpha, settings.lambda_, settings.gamma), self.model.config
-        objective = Objective(terms_of(RECIPES[config.recipe], has_photos=manifest.has_photos), weights)
-        finder = _edge_finder(init_from, device) if "edges" in objective.needs and self.model.nets.FINDS_EDGES else None
+        start = Model.load(init_from) if init_from and self.model.nets.FINDS_EDGES else None
+        terms = terms_of(RECIPES[config.recipe], has_photos=manifest.has_photos)
+        if start and start.config.saw_photos and not manifest.has_photos:
+            terms = PEN  # synthetic photos alone would make it forget real ones
+        objective = Objective(terms, weights)
+        # Likewise, plain edges would make it forget what it knows of things.
+        finder = start.nets.to(device) if start and start.config.draws and "edges" in objective.needs else None
         self.stepper = Stepper(
             self.model.nets, objective, worker_batch, settings.seed, fast=settings.fast, edge_finder=finder
         )
@@ -219,12 +223,6 @@ class _Run:
             save = partial(checkpoint.save, model=self.model, optimizer=self.stepper.optimizer, position=position)
             with self.clock.doing("checkpoints"):
                 self.observer.checkpoint(report, save)
-
-
-def _edge_finder(init_from: str | None, device: torch.device) -> Networks | None:
-    """Returns the starting model's networks, if it draws. Plain edges would make it forget what it knows of things."""
-    start = Model.load(init_from) if init_from else None
-    return start.nets.to(device) if start and start.config.draws else None
 
 
 def _initial_model(settings: ResolvedSettings, manifest: Manifest, init_from: str | None) -> Model:

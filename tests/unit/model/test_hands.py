@@ -17,11 +17,21 @@ from photo2strokes.data_shards.sketches import hand
 from photo2strokes.data_shards.synthetic.doodles import doodle
 from photo2strokes.data_shards.synthetic.hands import HANDS
 from photo2strokes.model.builtin import BUILTIN_FOLDERS
+from photo2strokes.model.drawing import Model
 from photo2strokes.model.freehand import exercises, guides, warp
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Objective, Weights
 from photo2strokes.model.training.likeness import histograms, likeness
-from tests.support.helpers import CPU, ROOT, assert_refused, command, new_networks, objective_of, train_locally
+from tests.support.helpers import (
+    CPU,
+    ROOT,
+    assert_refused,
+    changed_networks,
+    command,
+    new_networks,
+    objective_of,
+    train_locally,
+)
 
 CIRCLE = Sketch((np.float32([(0.5 + 0.4 * np.cos(a), 0.5 + 0.4 * np.sin(a)) for a in np.linspace(0, 2 * np.pi, 200)]),))
 
@@ -86,6 +96,15 @@ def test_a_run_takes_its_edges_from_its_starting_model_even_when_resumed(data, t
         resumed, _ = train_locally(data, resume_from=recorder.checkpoints[2], **how)
     assert all(map(torch.equal, resumed.nets.parameters(), whole.nets.parameters()))
     assert [len(report.grid) // 193 for report in recorder.reports if report.grid is not None] == [3, 4, 4]
+
+
+def test_sketches_alone_teach_only_the_pen_of_a_model_that_has_seen_photos(
+    data, sketches_only, tmp_path, quick_validation
+):
+    train_locally(data, recipe="freehand", steps=1)[0].save(folder := str(tmp_path / "start"))
+    model, recorder = train_locally(sketches_only, init_from=folder, steps=2)
+    assert changed_networks(model, Model.load(folder).nets) == {"G_S"}
+    assert {name for r in recorder.reports for name in r.metrics if "loss/" in name} == {"loss/pen", "loss/generators"}
 
 
 def test_a_warp_moves_points_as_far_as_its_variance_says_and_neighbours_alike():
