@@ -76,7 +76,7 @@ def test_batches_are_the_same_whichever_process_paints_them(data, monkeypatch):
     monkeypatch.setattr(painting, "paint", lambda *arguments: painted_here.append(1) or paint(*arguments))
     batches = []
     with closing(training.batches(5, cores=2)) as made:
-        while len(batches) < len(painted_here) / (2 * stream.SYNTHETIC_PHOTOS_PER_SAMPLE) + 3:
+        while len(batches) < len(painted_here) / (2 * stream.SKETCHES_PER_SAMPLE) + 3:
             batches.append(next(made))
             assert len(batches) < 2000, "no helper took part"
     np.testing.assert_equal(batches, [training.batch(5 + step) for step in range(len(batches))])
