@@ -18,6 +18,7 @@ from photo2strokes.data_shards.cache import ShardCache
 from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.packing import samples
 from photo2strokes.data_shards.photos.photo_files import PhotoFile
+from photo2strokes.data_shards.photos.pick import NO_PICK
 from photo2strokes.distributed.runtime import source_code
 from photo2strokes.distributed.tracking import mlflow_store, registry
 from photo2strokes.distributed.tracking.tracked_run import TrackedRun
@@ -138,7 +139,7 @@ def test_reads_wait_for_a_store_that_is_away_and_nothing_is_skipped(s3, remote, 
     s3.kill()
     with monkeypatch.context() as patch, pytest.raises(OutageError, match="png was unreachable for 1 s"):
         patch.setenv("PHOTO2STROKES_PATIENCE", "1")
-        samples.photo_samples(data.preprocessing, [PhotoFile("a.png", f"{BUCKET}/a.png")])
+        samples.photo_samples(data.preprocessing, [PhotoFile("a.png", f"{BUCKET}/a.png")], NO_PICK, None)
     retry_log = logging.getLogger(retry.__name__)
     monkeypatch.setattr(retry_log, "filters", [lambda record: s3.start() or True])  # it is back once a read has failed
     np.testing.assert_equal(stream.batch(0), TrainingStream(data, WorkerBatch(8), 0, 32, ("photos",)).batch(0))

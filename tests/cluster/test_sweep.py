@@ -100,11 +100,13 @@ def test_a_killed_sweep_resumes_without_repeating_a_trial_and_asha_stops_some(da
 
 
 def test_a_trial_whose_process_dies_frees_the_cluster_and_ctrl_c_saves_the_next(data, gate, tmp_path):
-    gate.hold_at(25)
+    gate.hold_at(15, 25)  # the first dies before it has a score, or ASHA might stop the second for a lower one
     with sweep(tmp_path, data, "--trials 2 --workers 2 --steps 40 --validations 2", gate.environment) as run:
-        gate.wait(run, 25)
+        gate.wait(run, 15)
         (trial,) = run.named("ImplicitFunc")
         trial.kill()
+        run.wait_for(lambda: re.search(r"Trial 2 .*Training from", run.err))
+        gate.release(15)
         run.wait_for(lambda: re.search(r"Trial 2 .*step 20", run.err))
         os.killpg(run.process.pid, signal.SIGINT)
         run.finish(130).assert_nothing_is_left()
