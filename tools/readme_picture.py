@@ -11,6 +11,7 @@ from photo2strokes.data_shards import raster
 from photo2strokes.sketcher import Sketcher
 
 GALLERY, FAILURES = ("dog", "guitar", "bulb"), ("flowers", "city")
+HANDS = {"sketchy": None, "angular": None, "one-line": 0.4}  # and their detail
 SIDE = 256
 YAW, PITCH, DISTANCE = 0.6, 0.42, 6.0
 WOOD, CLOTH = (176, 124, 76), (62, 112, 140)
@@ -54,4 +55,8 @@ if __name__ == "__main__":
     for name in GALLERY:
         drawing = sketcher.draw(folder / "gallery" / f"{name}.jpg")
         (folder / "gallery" / f"{name}.svg").write_text(drawing.svg(animated=True))
+    dog = sketcher.read(folder / "gallery" / "dog.jpg")
+    for hand, detail in HANDS.items():
+        drawing = Sketcher.load(f"builtin:{hand}").draw(dog, detail=detail)
+        (folder / "gallery" / f"dog-{hand}.svg").write_text(drawing.svg(animated=True))
     Image.fromarray(failures(sketcher, folder / "gallery")).save(folder / "failures.jpg", quality=85)
