@@ -153,6 +153,7 @@ def quick_judges(monkeypatch):
 
 @pytest.fixture
 def quick_validation(monkeypatch):
-    """Fewer validation drawings, for tests in which the score's noise plays no part."""
+    """Fewer and shorter drawings, for tests in which the score's noise plays no part."""
     monkeypatch.setattr("photo2strokes.model.networks.Networks.VALIDATION_TRIES", 1)
     monkeypatch.setattr("photo2strokes.model.freehand.networks.FreehandNetworks.VALIDATION_PHOTOS", 2)
+    monkeypatch.setattr("photo2strokes.model.freehand.drawing.MOVES_PER_POINT", 0.1)  # an untrained pen never ends

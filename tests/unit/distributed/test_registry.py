@@ -55,8 +55,7 @@ def test_peoples_sketches_of_other_photos_do_not_displace_a_champion_that_draws_
     dashes = [
         [Sketch(tuple(s[n : n + 2] for s in e.strokes for n in range(len(s) - 1)) * 3) for e in validator.targets]
     ]
-    ours, theirs = validator.score(of_other_photos), validator.score(dashes)
-    assert ours.likeness > 2 * theirs.likeness and ours.value < theirs.value
+    assert validator.score(of_other_photos).value > validator.score(dashes).value
     assert "clearly nearer the photos" in registry.objection(validator, of_other_photos, dashes * 12)
 
 

@@ -5,6 +5,8 @@ import torch
 import torch.distributed as dist
 
 from photo2strokes.data_shards.loading.stream import WorkerBatch
+from photo2strokes.model.freehand.networks import FreehandNetworks
+from photo2strokes.model.training import loop
 from tests.support.helpers import batch_of, flat, new_networks, new_stepper, relative_error, train_locally
 from tests.support.runs import join_two_workers, on_two_workers
 
@@ -25,6 +27,7 @@ def three_updates(manifest, recipe, worker_batch):
 
 def work(rank, manifest, folder):
     join_two_workers(rank, folder)
+    loop.STEPS_PER_REPORT["cpu"], FreehandNetworks.VALIDATION_PHOTOS = 2, 2  # in this process only
     for recipe in RECIPES:
         results = three_updates(manifest, recipe, WorkerBatch(BATCH, rank, 2))
         # Each rank has its own first weights, as on two kinds of processor, and its own clock.

@@ -49,10 +49,17 @@ def packed(sketches, folder):
     ]
 
 
-@pytest.mark.parametrize("name", ["zigzag", "dashed", "sketchy", "twice"])
+@pytest.mark.parametrize("name", ["zigzag", "dashed", "overlapping", "twice"])
 def test_guide_lines_mostly_show_the_shape_and_not_the_hand(name):
     random, girth = np.random.default_rng(0), 2 * np.pi * 0.4 * 512
-    drawn = Sketch((CIRCLE.strokes[0], CIRCLE.strokes[0] + 0.006)) if name == "twice" else HANDS[name](CIRCLE, random)
+    (ring,) = CIRCLE.strokes
+    own = {
+        "twice": Sketch((ring, ring + 0.006)),
+        "overlapping": Sketch(
+            tuple(ring[max(0, n - 3) : n + 21] + 0.003 * (-1) ** (n // 20) for n in range(0, 200, 20))
+        ),
+    }
+    drawn = own.get(name) or HANDS[name](CIRCLE, random)
     made = [guides.guide_lines([512 * stroke for stroke in drawn.strokes], random) for _ in range(15)]
     assert np.median([len(lines) for lines in made]) <= 2
     assert np.median([Sketch(tuple(lines)).ink_length for lines in made]) == pytest.approx(girth, rel=0.06)
