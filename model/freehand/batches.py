@@ -29,7 +29,7 @@ CHANNELS = 4
 NOISE_LEVEL = 110  # of the silhouette's 255: JPEG's ringing around an object on white stays below it
 LOWEST_WORTH = 0.3  # of a person's stroke in a line map; worths vary so that Z_S learns to hold them
 JPEG_CHANCE = 0.4
-ZOOM, TILT = (-0.25, 0.35), 0.15  # the range of a tile's log scale, and its rotation's standard deviation
+ZOOM = (-0.25, 0.35)  # the range of a tile's log scale
 
 
 def with_silhouette(photo: Pixels, background: np.ndarray | None = None) -> Pixels:
@@ -47,6 +47,8 @@ def sketch_map(sketch: Sketch, side: int, worths: Sequence[float] | None = None)
 class TileBatchMaker(BatchMaker):
     GUIDE_STRENGTH: ClassVar[float] = 1.0
     """How much of the hand is taken out of the pen's exercises; see `guides.guide_lines`."""
+    TILT: ClassVar[float] = 0.0
+    """The standard deviation of a tile's rotation. D_S would take any for the hand's own slant."""
 
     def __call__(self, samples: Samples) -> Arrays:
         random, sketches = np.random.default_rng(samples.seed), list(map(Sketch.from_rows, samples.sketches))
@@ -79,7 +81,7 @@ class TileBatchMaker(BatchMaker):
 
     def _tile(self, photo: Pixels, lines: np.ndarray, random: Random) -> tuple[Pixels, Pixels]:
         side = self.image_size // 2
-        turn, scale = random.normal(0, TILT), np.exp(random.uniform(*ZOOM) + random.normal(0, 0.05, 2))
+        turn, scale = random.normal(0, self.TILT), np.exp(random.uniform(*ZOOM) + random.normal(0, 0.05, 2))
         linear = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]) * scale
         linear[0] *= random.choice([-1, 1])
         middle = random.uniform(0.25, 0.75, 2)

@@ -29,7 +29,7 @@ from photo2strokes.model.style import Style
 CELL = 4  # pixels
 LINE_DENSITY = 0.04  # a typical line map's mean
 MAP_WEIGHT = 3.0  # of a line map's cross-entropy per pixel, against the pen's per move
-WARP_WEIGHT = 4e-6  # per square pixel; with the default γ, Cycle+ about halves how far lines stray
+WARP_WEIGHT = 3e-6  # per square pixel; with the default γ, Cycle+ about halves how far lines stray
 INK_WORTH, INK_SHARPNESS = 0.3, 15.0  # D_S sees a line as ink if it is worth about this much
 
 

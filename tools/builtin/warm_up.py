@@ -26,7 +26,7 @@ SYNTHETIC_ROWS = 1  # of each batch
 class CloseBatchMaker(TileBatchMaker):
     """Takes less of the hand out, so that the shipped pen keeps close to its lines and draws small faces."""
 
-    GUIDE_STRENGTH = 0.25
+    GUIDE_STRENGTH, TILT = 0.25, 0.15
 
 
 def warm_up(model: Model, manifest: Manifest, part: str, steps: int, cores: int = 1) -> None:
