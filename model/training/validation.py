@@ -22,6 +22,7 @@ from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.data_shards.synthetic import painting
+from photo2strokes.data_shards.synthetic.doodles import doodle
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.networks import Networks
 from photo2strokes.model.training.likeness import BINS, histograms, likeness
@@ -53,11 +54,14 @@ class Score:
 class Validator:
     """Scores a model. Without photos it draws synthetic ones, or redraws the validation sketches if it has no E_I."""
 
-    def __init__(self, manifest: Manifest, count: int = Networks.VALIDATION_PHOTOS) -> None:
+    def __init__(self, manifest: Manifest, count: int = Networks.VALIDATION_PHOTOS, *, doodles: bool = False) -> None:
+        """With `doodles`, synthetic photos show those. Photos of the sketches would give their hand away."""
         self.preprocessing = manifest.preprocessing
         photos = list(islice(shards.read_photos(manifest, "validation"), count))
         self.photos = [photo.pixels for photo in photos]
         self.targets = [p.edges for p in photos] or list(islice(shards.read_sketches(manifest, "validation"), count))
+        if doodles and not photos:
+            self.targets = [doodle(np.random.default_rng(number)) for number in range(count)]
         self.target_ink, self.target_distance = _ink_and_distance(self._fitted(self.targets))
         self.people = list(islice(shards.read_sketches(manifest, "train", fine=True), PEOPLE))
         self.peoples_lines = [np.sum([histograms(sketch) for sketch in self.people], 0)]
@@ -65,7 +69,7 @@ class Validator:
     @classmethod
     def of(cls, model: Model, manifest: Manifest) -> Self:
         """Returns a validator with as many photos as the model's family can afford to draw."""
-        return cls(manifest, model.nets.VALIDATION_PHOTOS)
+        return cls(manifest, model.nets.VALIDATION_PHOTOS, doodles=model.nets.FINDS_EDGES and model.config.draws)
 
     def tries(self, model: Model, *, fresh: bool = False) -> list[list[Sketch]]:
         """Draws each photo several times. `fresh` makes more tries, with seeds that did not pick the checkpoint."""

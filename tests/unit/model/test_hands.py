@@ -22,6 +22,7 @@ from photo2strokes.model.freehand import exercises, guides, warp
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Objective, Weights
 from photo2strokes.model.training.likeness import histograms, likeness
+from photo2strokes.model.training.validation import Validator
 from tests.support.helpers import (
     CPU,
     ROOT,
@@ -112,6 +113,13 @@ def test_sketches_alone_teach_only_the_pen_of_a_model_that_has_seen_photos(
     model, recorder = train_locally(sketches_only, init_from=folder, steps=2)
     assert changed_networks(model, Model.load(folder).nets) == {"G_S"}
     assert {name for r in recorder.reports for name in r.metrics if "loss/" in name} == {"loss/pen", "loss/generators"}
+
+
+def test_without_photos_a_model_gets_no_credit_for_copying_a_hand_from_pictures_of_it(tmp_path):
+    boxes = [np.float32([(0, 0), (1, 0), (1, n / 20), (0, n / 20), (0, 0)]) for n in range(5, 20)]
+    manifest, shipped = packed([Sketch((box,)) for box in boxes], tmp_path), Sketcher.load().model
+    validator = Validator.of(shipped, manifest)
+    assert traits.measured("boxy", validator.targets) < 0.3 < 0.9 < traits.measured("boxy", validator.people)
 
 
 def test_a_warp_moves_points_as_far_as_its_variance_says_and_neighbours_alike():
