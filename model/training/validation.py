@@ -59,9 +59,12 @@ class Validator:
         self.preprocessing = manifest.preprocessing
         photos = list(islice(shards.read_photos(manifest, "validation"), count))
         self.photos = [photo.pixels for photo in photos]
-        self.targets = [p.edges for p in photos] or list(islice(shards.read_sketches(manifest, "validation"), count))
-        if doodles and not photos:
+        if photos:
+            self.targets = [photo.edges for photo in photos]
+        elif doodles:
             self.targets = [doodle(np.random.default_rng(number)) for number in range(count)]
+        else:
+            self.targets = list(islice(shards.read_sketches(manifest, "validation"), count))
         self.target_ink, self.target_distance = _ink_and_distance(self._fitted(self.targets))
         self.people = list(islice(shards.read_sketches(manifest, "train", fine=True), PEOPLE))
         self.peoples_lines = [np.sum([histograms(sketch) for sketch in self.people], 0)]

@@ -127,7 +127,7 @@ def test_a_warp_moves_points_as_far_as_its_variance_says_and_neighbours_alike():
     moved.amplitudes.data = torch.tensor([5.0, 2.0, 0.5]).view(3, 1, 1) / moved.scales
     moves = moved(torch.tensor([[100.0, 100], [103, 100]]), torch.randn(20_000, *warp.NOISE_SHAPE)).detach()
     assert float(moves.square().mean()) == pytest.approx(29.25, rel=0.05)
-    assert moved.variance().item() == pytest.approx(29.25)
+    assert moved.variance().item() == 29.25
     assert moves.diff(dim=1).square().mean() < 0.1
 
 
