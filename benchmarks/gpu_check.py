@@ -33,7 +33,7 @@ PARTS = ("tests", "benchmark", "paper", "spatial", "spatial-experimental", "free
 
 class Stopwatch(loop.Observer):
     def __init__(self) -> None:
-        self.moments: list[tuple[int, float]] = []
+        self.moments: list[tuple[int, float]] = [(0, time.perf_counter())]
         self.validations: list[Report] = []
 
     def report(self, report: Report) -> None:

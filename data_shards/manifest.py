@@ -13,7 +13,7 @@ FORMAT = Format("data set", 1, "manifest.json")
 SPLITS = ("train", "validation", "test")
 Kind = Literal["photos", "sketches", "links"]
 KINDS: tuple[Kind, ...] = ("photos", "sketches", "links")
-Need = Literal["photos", "edges", "pairs", "synthetic_photos", "exercises", "stretches"]
+Need = Literal["photos", "edges", "pairs", "synthetic_photos", "exercises", "rollouts", "traces"]
 """What a loss term may need besides sketches. Synthetic photos are painted from sketches, so every set has them."""
 
 

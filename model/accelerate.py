@@ -68,7 +68,8 @@ def on_parallel_streams(*branches: Callable[[], T]) -> list[T]:
         main.wait_stream(stream)
     # Streams come from a small pool: a later branch must not be handed memory that the main stream still reads.
     for result in tree_leaves(results):
-        result.record_stream(main)
+        if isinstance(result, Tensor):
+            result.record_stream(main)
     return results
 
 
@@ -118,13 +119,18 @@ class CapturedStep(Generic[T]):
     """Replays `step` as a CUDA graph. `step` must have no side effects, and each call overwrites the last results."""
 
     def __init__(
-        self, step: Callable[[Mapping[str, Tensor]], T], example: Mapping[str, Tensor], noise: torch.Generator
+        self,
+        step: Callable[[Mapping[str, Tensor]], T],
+        example: Mapping[str, Tensor],
+        noise: torch.Generator | None = None,
     ) -> None:
-        self.inputs = {name: tensor.to(noise.device, copy=True) for name, tensor in example.items()}
+        device = noise.device if noise else next(iter(example.values())).device
+        self.inputs = {name: tensor.to(device, copy=True) for name, tensor in example.items()}
         self.graph = torch.cuda.CUDAGraph()
-        self.graph.register_generator_state(noise)
+        if noise:
+            self.graph.register_generator_state(noise)
         stream = torch.cuda.Stream()
-        with _capture_settings(noise.device):
+        with _capture_settings(device):
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(2):  # compiling and choosing convolution algorithms cannot be captured
@@ -135,8 +141,7 @@ class CapturedStep(Generic[T]):
                 self.results = step(self.inputs)
 
     def __call__(self, batch: Mapping[str, Tensor]) -> T:
-        for name, tensor in batch.items():
-            self.inputs[name].copy_(tensor, non_blocking=True)
+        torch._foreach_copy_([self.inputs[name] for name in batch], list(batch.values()), non_blocking=True)
         self.graph.replay()
         return self.results
 

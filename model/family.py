@@ -4,12 +4,13 @@ A family is declared without torch or NumPy, so that `--help` and the checks of 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from photo2strokes.data_shards.loading.batches import BatchMaker
     from photo2strokes.model.networks import Networks
+    from photo2strokes.model.objective import Terms
 
 SIZE_NAMES = ("tiny", "small", "full")
 
@@ -49,8 +50,8 @@ class Family:
     batch_maker: Callable[[], type["BatchMaker"]]
     extra_terms: tuple[str, ...] = ()
     """Keys of `objective.TERM_GROUPS` that it trains with in addition to Eq. 6."""
-    companion_terms: Mapping[str, str] = field(default_factory=dict)
-    """Groups that complete one of Eq. 6, by its key. They are trained, and ablated, along with it."""
+    companion_terms: Callable[[], Mapping[str, "Terms"]] = dict
+    """Its own terms, by the group that they are trained and ablated with. Each replaces any of the same name."""
 
     def size_from(self, fields: Mapping[str, Any]) -> Size:
         return type(self.presets["small"].size)(**fields)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import ClassVar
 
 import numpy as np
@@ -78,25 +79,13 @@ class Networks(nn.Module, ABC):
     def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
         """Returns Eq. 2 without its KL. A row of `sketches` may hold several, each with a row of `latents`."""
 
-    def edges(self, photos: Tensor) -> Tensor:
-        """Returns the edges that it finds in a batch's photos, in the form of a batch's."""
+    def edges(self, photo: Pixels) -> Pixels:
+        """Returns the edges that it finds in a photo, as its batch maker takes them."""
         raise NotImplementedError
 
-    def drawn_stretches(self, edges: Tensor, seeds: Sequence[Sequence[int]]) -> Tensor:
-        """Returns short stretches of the lines that its pen draws for a batch's edges, in a family that has a pen."""
-        raise NotImplementedError
-
-    def warped(self, stretches: Tensor, noise: Noise) -> Tensor:
-        """Returns those stretches as G_S displaces them, with a gradient."""
-        raise NotImplementedError
-
-    def warp_loss(self) -> Tensor:
-        """Returns how far that takes them from the edges."""
-        raise NotImplementedError
-
-    def pen_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
-        """Returns the rest of Eq. 2, in a family whose G_S first makes a line map and then draws it."""
-        raise NotImplementedError
+    def without_gradient(self, batch: Mapping[str, Tensor], noise: Noise) -> SimpleNamespace:
+        """Returns whatever the family's own terms share that has no gradient."""
+        return SimpleNamespace()
 
 
 class Stroke5Networks(Networks):

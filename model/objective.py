@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import torch
 import torch.nn.functional as F
@@ -13,10 +13,11 @@ from photo2strokes.data_shards.manifest import Need
 from photo2strokes.model.accelerate import on_parallel_streams
 from photo2strokes.model.networks import Networks, from_pixels, mean_of
 from photo2strokes.model.noise import Noise
-from photo2strokes.model.recipes import Recipe
+
+if TYPE_CHECKING:
+    from photo2strokes.model.recipes import Recipe
 
 IMAGINED_WEIGHT = 8  # of `painted_photo`; at 1 the latent GAN term dominates T_S→I's gradient
-EDGE_MAP_WEIGHT = 20  # so that it outweighs Eq. 5's three L1s
 
 
 def kl_divergence(moments: Tensor) -> Tensor:
@@ -40,6 +41,10 @@ class Latents:
 
     def __init__(self, nets: Networks, batch: Mapping[str, Tensor], noise: Noise) -> None:
         self.nets, self.batch, self.noise, self.sketches = nets, batch, noise, batch["sketches"]
+        self.drawn, _ = on_parallel_streams(lambda: nets.without_gradient(batch, noise), self._encode)
+
+    def _encode(self) -> None:
+        nets, batch = self.nets, self.batch
         encodings = {"sketches": lambda: nets.E_S(self.sketches)}
         if "photos" in batch:
             inputs = from_pixels(batch["photos"])
@@ -72,10 +77,6 @@ class Latents:
 
     def sketch_loss(self, latents: Tensor) -> Tensor:
         return self.nets.sketch_loss(latents, self.sketches, self.noise)
-
-    def edge_map_loss(self) -> Tensor:
-        """Returns Eq. 5's edge term again, on the decoded line maps. An L1 of latents alone drops every unsure line."""
-        return EDGE_MAP_WEIGHT * self.nets.sketch_loss(self.z_is, self.batch["edges"], self.noise)
 
     def painted_loss(self) -> Tensor:
         """Returns the loss of drawing each synthetic photo as its source sketch, summed over a row's photos."""
@@ -114,7 +115,7 @@ class Term:
     name: str
     role: Role
     trains: str
-    """The networks that its gradient reaches."""
+    """The networks, or parts of them, that its gradient reaches."""
     loss: Callable[[Latents], Tensor]
     needs: tuple[Need, ...] = ("photos",)
 
@@ -153,7 +154,7 @@ VAE_SKETCH: Terms = (  # Eq. 2, with sketch-rnn's KL
     Term("sketch_reconstruction", "reconstruction", "E_S G_S", lambda x: x.sketch_loss(x.z_s), needs=()),
     Term("sketch_kl", "kl", "E_S", lambda x: kl_divergence(x.moments["sketches"]), needs=()),
 )
-GAN_ON_DATA: Terms = (  # Eq. 3
+GAN_ON_DATA = (  # Eq. 3
     Adversary("gan_sketch", "D_S", "E_I T_IS G_S", real=lambda x: x.sketches, fake=Latents.drawn_sketches),
     Adversary("gan_photo", "D_I", "E_S T_SI G_I", real=lambda x: x.photos, fake=lambda x: x.imagined),
 )
@@ -170,19 +171,6 @@ PAINTED: Terms = (
     Term("painted", "reconstruction", "E_I T_IS G_S", Latents.painted_loss, ("synthetic_photos",)),
     Term("painted_photo", "reconstruction", "E_S T_SI G_I", Latents.painted_photo_loss, ("photos", "synthetic_photos")),
 )
-PEN: Terms = (Term("pen", "reconstruction", "G_S", lambda x: x.nets.pen_loss(x.batch), ("exercises",)),)  # of Eq. 2
-EDGE_MAP: Terms = (Term("cycle_edge_map", "cycle", "E_I T_IS G_S", Latents.edge_map_loss, ("photos", "edges")),)
-STRETCHES: Terms = (  # of Eq. 3
-    Adversary(
-        "gan_stretches",
-        "D_S.stretches",
-        "G_S",
-        real=lambda x: x.batch["stretches"],
-        fake=lambda x: x.nets.warped(x.batch["drawn_stretches"], x.noise),
-        needs=("photos", "edges", "stretches"),
-    ),
-)
-WARP: Terms = (Term("cycle_warp", "cycle", "G_S", lambda x: x.nets.warp_loss()),)  # of Eq. 5's edge term
 
 # The supervised baselines' terms, which need a batch's sketches to be paired with its photos.
 _PAIRS: tuple[Need, ...] = ("photos", "pairs")
@@ -200,19 +188,16 @@ TERM_GROUPS = {
     "edge": CYCLE_PLUS[:1],
     "cycle": CYCLE_PLUS[1:],
     "painted": PAINTED,
-    "pen": PEN,
-    "edge_map": EDGE_MAP + WARP,
-    "stretches": STRETCHES,
     "pix2seq": PIX2SEQ,
     "across_domains": ACROSS_DOMAINS,
 }
 
 
-def terms_of(recipe: Recipe, *, has_photos: bool = True) -> Terms:
+def terms_of(recipe: "Recipe", *, has_photos: bool = True) -> Terms:
     """Returns a recipe's terms, less those that need photos where the data set has none."""
-    companions = [companion for group, companion in recipe.family.companion_terms.items() if group in recipe.terms]
-    terms = (term for group in (*recipe.terms, *companions) for term in TERM_GROUPS[group])
-    return tuple(term for term in terms if has_photos or "photos" not in term.needs)
+    own = recipe.family.companion_terms()
+    terms = {term.name: term for group in recipe.terms for term in (*TERM_GROUPS[group], *own.get(group, ()))}
+    return tuple(term for term in terms.values() if has_photos or "photos" not in term.needs)
 
 
 @dataclass(frozen=True)
@@ -226,8 +211,8 @@ class Objective:
 
     @property
     def trains(self) -> set[str]:
-        discriminators = {term.discriminator.partition(".")[0] for term in self.terms if isinstance(term, Adversary)}
-        return discriminators.union(*(term.trains.split() for term in self.terms))
+        discriminators = {term.discriminator for term in self.terms if isinstance(term, Adversary)}
+        return {part.partition(".")[0] for part in discriminators.union(*(term.trains.split() for term in self.terms))}
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:
         """Returns every term unweighted, each discriminator's loss, and the generators' and discriminators' totals."""

@@ -1,7 +1,8 @@
 """Turns a step's samples into its batch. This part of the stream holds no shard, so any process can run it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from photo2strokes.data_shards.sketches import stroke5
 from photo2strokes.data_shards.sketches.sketch import Floats
 
 Arrays = dict[str, np.ndarray]
+EdgeFinder = Callable[[Pixels], Pixels]
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Samples:
     sketches: Sequence[Floats]
     photos: Sequence[Pixels] = ()
     edges: Sequence[np.ndarray] = ()
+    traces: Sequence[Any] = ()
+    """Whatever else a family's `decode_photo` returns."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class BatchMaker:
     def decode_sketch(self, record: Record) -> Floats:
         return unpack_rows(record["strokes.npy"])
 
-    def decode_photo(self, record: Record) -> tuple[Pixels, np.ndarray]:
+    def decode_photo(self, record: Record, find_edges: EdgeFinder | None = None) -> tuple[Any, ...]:
         """Returns a record's photo and edges. The stream keeps them for as long as it keeps the shard."""
         return resize(decode_png(record["png"]), self.image_size), unpack_rows(record["edges.npy"])
 

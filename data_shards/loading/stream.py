@@ -19,14 +19,15 @@ from photo2strokes.common.processes import MAX_PROCESSES, in_processes
 from photo2strokes.common.threads import in_threads
 from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.cache import ShardCache
-from photo2strokes.data_shards.loading.batches import Arrays, BatchMaker, Samples
+from photo2strokes.data_shards.loading.batches import Arrays, BatchMaker, EdgeFinder, Samples
 from photo2strokes.data_shards.manifest import KINDS, Kind, Manifest, Need
 from photo2strokes.data_shards.shards import Record
 
 T = TypeVar("T")
 
 SHARDS_IN_MEMORY = 4  # of each kind
-SKETCHES_PER_SAMPLE = 4  # where they are painted as synthetic photos, or made into a pen's exercises
+MADE_FROM_SKETCHES = {"synthetic_photos", "exercises"}
+SKETCHES_PER_SAMPLE = 4  # where those are needed
 MAX_THREADS = 4
 _SHARD_ORDER, _ROW_ORDER, _AUGMENTATION = range(3)
 
@@ -127,6 +128,7 @@ class TrainingStream:
         *,
         batch_maker: type[BatchMaker] = BatchMaker,
         cache: ShardCache | None = None,
+        find_edges: EdgeFinder | None = None,
     ) -> None:
         def samples(kind: Kind, decode: Callable[[Record], T], each: int = 1) -> _ShardReader[T]:
             listed = manifest.of("train", kind)
@@ -135,9 +137,9 @@ class TrainingStream:
 
         self.worker_batch, self.seed, self.needs = worker_batch, seed, needs
         self.make = batch_maker(worker_batch.size, needs, manifest.preprocessing, image_size)
-        each = SKETCHES_PER_SAMPLE if {"synthetic_photos", "exercises"} & set(needs) else 1
+        each = SKETCHES_PER_SAMPLE if MADE_FROM_SKETCHES & set(needs) else 1
         self.sketches = samples("sketches", self.make.decode_sketch, each)
-        self.photos = samples("photos", self.make.decode_photo)
+        self.photos = samples("photos", partial(self.make.decode_photo, find_edges=find_edges))
         if "pairs" in needs:
             self.pairs = shards.read_pairs(manifest, "train", image_size)
             self.pair_order = SampleOrder([len(self.pairs.sketches)], worker_batch, [seed, KINDS.index("links")])
@@ -146,9 +148,9 @@ class TrainingStream:
         return self.make(self._samples(step))
 
     def batches(self, first_step: int, cores: int) -> Generator[Arrays, None, None]:
-        """Yields prefetched batches. Synthetic photos are painted in subprocesses, as painting holds the GIL."""
+        """Yields prefetched batches. What is made from sketches is made in subprocesses, as that holds the GIL."""
         steps, threads = count(first_step), min(cores, MAX_THREADS)
-        if cores == 1 or "synthetic_photos" not in self.needs:
+        if cores == 1 or not MADE_FROM_SKETCHES & set(self.needs):
             yield from in_threads(self.batch, steps, threads)
             return
         with closing(in_threads(self._samples, steps, threads)) as samples:

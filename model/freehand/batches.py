@@ -5,23 +5,28 @@ The networks are convolutions, so they learn on tiles of half a photo's width an
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import cv2
 import numpy as np
 
 from photo2strokes.data_shards import raster
 from photo2strokes.data_shards.loading import augment
-from photo2strokes.data_shards.loading.batches import Arrays, BatchMaker, Samples
+from photo2strokes.data_shards.loading.batches import Arrays, BatchMaker, EdgeFinder, Samples
 from photo2strokes.data_shards.photos import line_map
 from photo2strokes.data_shards.photos.background import silhouette
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.shards import Record, unpack_sketch
+from photo2strokes.data_shards.sketches import hand
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 from photo2strokes.data_shards.synthetic import painting
-from photo2strokes.model.freehand.exercises import exercises
-from photo2strokes.model.freehand.polar import PAGE
-from photo2strokes.model.freehand.warp import stretches
+from photo2strokes.data_shards.synthetic.doodles import doodle
+from photo2strokes.model.freehand import detail
+from photo2strokes.model.freehand.pen.critique import PENS, POINTS
+from photo2strokes.model.freehand.pen.exercises import exercises
+from photo2strokes.model.freehand.pen.groups import pen_points, shared_out
+from photo2strokes.model.freehand.pen.polar import PAGE
+from photo2strokes.model.freehand.pen.rollout import padded
 
 Random = np.random.Generator
 
@@ -44,6 +49,28 @@ def sketch_map(sketch: Sketch, side: int, worths: Sequence[float] | None = None)
     return line_map.as_pixels(line_map.stroke_map(strokes, worths or [1.0] * len(strokes), (side, side)))[None]
 
 
+class Trace(NamedTuple):
+    """The lines of a whole photo's line map."""
+
+    pens: list[Floats]
+    """The points that each pen would see, at the default detail."""
+    curves: Floats
+    """(curves, 2): each one's level of detail and `cover`."""
+    sketch: Pixels
+    """Those of the default detail, as E_S's input."""
+    photo: Pixels
+    """At the same size."""
+
+    @classmethod
+    def of(cls, photo: Pixels, edges: Pixels) -> Self:
+        lines, levels = detail.ranked_lines(edges / np.float32(255))
+        curves = np.zeros((detail.MAX_CURVES[-1], 2), np.float32)
+        curves[: len(lines)] = np.column_stack([levels, detail.cover(lines)])
+        usual, side = lines[: (levels <= detail.LEVELS[1]).sum()], len(edges) // 2
+        sketch = sketch_map(Sketch(tuple(line / PAGE for line in usual)), side)
+        return cls(_for_pens(usual), curves, sketch, raster.resize(photo, side))
+
+
 class TileBatchMaker(BatchMaker):
     GUIDE_STRENGTH: ClassVar[float] = 1.0
     """How much of the hand is taken out of the pen's exercises; see `guides.guide_lines`."""
@@ -52,27 +79,31 @@ class TileBatchMaker(BatchMaker):
 
     def __call__(self, samples: Samples) -> Arrays:
         random, sketches = np.random.default_rng(samples.seed), list(map(Sketch.from_rows, samples.sketches))
-        each = len(sketches) // self.size
-        rows = [self._sketch_row(sketches[n * each : (n + 1) * each], random) for n in range(self.size)]
+        each, traces = len(sketches) // self.size, samples.traces or [None] * self.size
+        rows = [self._row(sketches[n * each : (n + 1) * each], traces[n], random) for n in range(self.size)]
         batch = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
         if samples.photos:
             batch["photos"] = np.stack([_recoloured(_compressed(photo, random), random) for photo in samples.photos])
-        if samples.edges and all(lines.size for lines in samples.edges):
+        if "edges" in self.needs:
             batch["edges"] = np.stack(samples.edges)[:, None]
         return batch
 
     def decode_sketch(self, record: Record) -> Floats:
         return unpack_sketch(record, fine=True).rows()
 
-    def decode_photo(self, record: Record) -> tuple[Pixels, np.ndarray]:
-        """Returns the photo and its line map: the data set's own, or one made here if it is needed, or none."""
-        photo, lines = raster.decode_png(record["png"]), np.zeros((0, 0), np.uint8)
+    def decode_photo(self, record: Record, find_edges: EdgeFinder | None = None) -> tuple[Any, ...]:
+        """Returns the photo, its line map and its trace. The map is the data set's own, if it has one."""
+        photo = raster.decode_png(record["png"])
         if "lines.png" in record:
-            lines = raster.resize(raster.decode_png(record["lines.png"])[..., 0].copy(), self.image_size)
-        elif "edges" in self.needs:
-            lines = raster.resize(line_map.as_pixels(line_map.edge_map(photo)), self.image_size)
+            edges = raster.decode_png(record["lines.png"])[..., 0].copy()
+        elif find_edges:
+            edges = find_edges(raster.resize(photo, self.image_size))
+        else:
+            edges = line_map.as_pixels(line_map.edge_map(photo))
+        edges = raster.resize(edges, self.image_size)
+        trace = Trace.of(photo, edges) if {"traces", "rollouts"} & set(self.needs) else None
         photo = raster.resize(photo, min(len(photo), self.image_size))  # a small one is enlarged tile by tile
-        return with_silhouette(photo), lines
+        return with_silhouette(photo), edges, trace
 
     def cropped(self, samples: Samples) -> Samples:
         random = np.random.default_rng([*samples.seed, 1])
@@ -91,19 +122,35 @@ class TileBatchMaker(BatchMaker):
             matrix = np.column_stack([scaled, side / 2 - scaled @ (middle * len(image) - 0.5)])
             return np.asarray(cv2.warpAffine(image, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE), np.uint8)
 
-        return warped(photo), warped(lines) if lines.size else lines
+        return warped(photo), warped(lines)
 
-    def _sketch_row(self, sketches: Sequence[Sketch], random: Random) -> Arrays:
+    def _row(self, sketches: Sequence[Sketch], trace: Trace | None, random: Random) -> Arrays:
         side, margin, first = self.image_size // 2, self.preprocessing.margin, sketches[0]
         worths = random.uniform(LOWEST_WORTH, 1.5, len(first.strokes)).clip(max=1).tolist()
-        row = exercises(sketches, random, self.GUIDE_STRENGTH) | {"sketches": sketch_map(first, side, worths)}
-        if "stretches" in self.needs:
-            row["stretches"] = stretches([PAGE * stroke for sketch in sketches for stroke in sketch.strokes], random)
+        row = {"sketches": sketch_map(first, side, worths)}
+        if "exercises" in self.needs:
+            row |= exercises(sketches, random, self.GUIDE_STRENGTH)
+        if "rollouts" in self.needs:
+            pens = (trace and trace.pens) or _for_pens(_doodled_lines(random))
+            row["pen_lines"] = padded([pens[n] for n in random.integers(len(pens), size=PENS)], POINTS)
+        if trace:
+            covers = [detail.cover([PAGE * stroke for stroke in sketch.strokes]).sum() for sketch in sketches]
+            row |= {"log_covers": np.log(np.float32(covers) + np.float32(1e-3)), "curves": trace.curves}
+            row |= {"traces": trace.sketch, "whole_photos": trace.photo}
         if "synthetic_photos" in self.needs:
             shapes = painting.idealised(augment.warped(first, margin, random), margin, random)
             row["synthetic_photos"] = with_silhouette(painting.paint_exactly(shapes, side, random))[None]
             row["synthetic_targets"] = sketch_map(shapes, side)[None]
         return row
+
+
+def _for_pens(lines: Sequence[Floats]) -> list[Floats]:
+    return [pen_points(own)[0] for group in shared_out(lines) for own in group]
+
+
+def _doodled_lines(random: Random) -> list[Floats]:
+    """Returns lines that stand in for a photo's."""
+    return [hand.evenly_spaced(PAGE * stroke, 1) for stroke in doodle(random).strokes]
 
 
 def _compressed(tile: Pixels, random: Random) -> Pixels:

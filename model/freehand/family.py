@@ -1,5 +1,6 @@
 """The `freehand` family's sizes and defaults."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from photo2strokes.model.family import Family, Preset, Size
 if TYPE_CHECKING:
     from photo2strokes.data_shards.loading.batches import BatchMaker
     from photo2strokes.model.networks import Networks
+    from photo2strokes.model.objective import Terms
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ def _batch_maker() -> type["BatchMaker"]:
     return TileBatchMaker
 
 
+def _companion_terms() -> Mapping[str, "Terms"]:
+    from photo2strokes.model.freehand.terms import COMPANIONS
+
+    return COMPANIONS
+
+
 _TINY = FreehandSize(128, latent=8, width=8, depth=1, pen=32)
 _SMALL = FreehandSize(512, latent=24, width=32, depth=4, pen=128)
 _FULL = FreehandSize(512, latent=32, width=64, depth=6, pen=256)
@@ -51,5 +59,5 @@ FREEHAND = Family(
     _networks,
     _batch_maker,
     extra_terms=("painted",),
-    companion_terms={"vae": "pen", "gan": "stretches", "edge": "edge_map"},
+    companion_terms=_companion_terms,
 )

@@ -6,21 +6,25 @@ of Eq. 2 has two factors, p(lines | Z_S) and p(strokes | lines).
 
 import math
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from photo2strokes.data_shards.photos import line_map
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.data_shards.sketches.sketch import Sketch
 from photo2strokes.model.freehand import batches, drawing
-from photo2strokes.model.freehand.exercises import pen_loss
+from photo2strokes.model.freehand.detail import Detail, DetailDiscriminator
 from photo2strokes.model.freehand.family import FreehandSize
-from photo2strokes.model.freehand.pen import Pen
-from photo2strokes.model.freehand.warp import NOISE_SHAPE, STRETCHES, StretchDiscriminator, Warp
+from photo2strokes.model.freehand.pen import critique, exercises
+from photo2strokes.model.freehand.pen.network import Pen
+from photo2strokes.model.freehand.pen.preferences import move_discriminator
+from photo2strokes.model.freehand.pen.rollout import TEMPERATURE
+from photo2strokes.model.freehand.warp import StretchDiscriminator, Warp
 from photo2strokes.model.layers import Convolutions, moments_layer, patch_gan, photo_decoder
 from photo2strokes.model.networks import Networks, from_pixels
 from photo2strokes.model.noise import Noise
@@ -29,25 +33,27 @@ from photo2strokes.model.style import Style
 CELL = 4  # pixels
 LINE_DENSITY = 0.04  # a typical line map's mean
 MAP_WEIGHT = 3.0  # of a line map's cross-entropy per pixel, against the pen's per move
-WARP_WEIGHT = 3e-6  # per square pixel; with the default γ, Cycle+ about halves how far lines stray
 INK_WORTH, INK_SHARPNESS = 0.3, 15.0  # D_S sees a line as ink if it is worth about this much
 
 
 class FreehandNetworks(Networks):
-    G_S: "_SketchDecoder"
+    G_S: "SketchDecoder"
 
-    DEFAULT_STYLE = Style(tries=1, temperature=0.4)
+    DEFAULT_STYLE = Style(tries=1, temperature=TEMPERATURE)
     VALIDATION_PHOTOS, VALIDATION_TRIES = 16, 1
     CAPTURED_BY_DEFAULT, USES_MUON, FINDS_EDGES = False, True, True
     PRETRAINED_RATE = 0.1
-    OWN_RATES = MappingProxyType({"G_S.pen": 2.0, "G_S.warp": 3.0, "D_S.stretches": 6.0})  # these hold the hand
+    OWN_RATES = MappingProxyType(  # these hold the hand, and most are a few numbers that must move far
+        {"G_S.pen.preferences": 10.0, "G_S.pen": 2.0, "G_S.warp": 3.0, "G_S.detail": 15.0}
+        | {"D_S.moves": 150.0, "D_S.stretches": 6.0, "D_S.detail": 150.0}
+    )
 
     def __init__(self, size: FreehandSize) -> None:
         super().__init__()
         self.tile, latent, width = size.image // 2, size.latent, size.width
         self.E_I = nn.Sequential(_WithContrast(), _encoder(batches.CHANNELS + 1, 3 * width // 2, latent))
         self.E_S = nn.Sequential(_Worths(), _encoder(1, width, latent))
-        self.G_I, self.G_S = photo_decoder(latent, width), _SketchDecoder(size)
+        self.G_I, self.G_S = photo_decoder(latent, width), SketchDecoder(size)
         self.T_IS, self.T_SI = _Translator(latent, width, size.depth), _Translator(latent, width // 2, 2)
         self.D_I, self.D_S = patch_gan(3, CELL, width), _SketchDiscriminator(width)
         self.D_IS, self.D_SI = patch_gan(latent, 1, width // 2), patch_gan(latent, 1, width // 2)
@@ -60,57 +66,48 @@ class FreehandNetworks(Networks):
 
     def draw(self, latents: Tensor, seeds: Sequence[int], steps: int, style: Style) -> list[Sketch]:
         line_maps = list(self.G_S.lines(latents).sigmoid()[:, 0].cpu().numpy())
+        style = style.but(detail=self.G_S.detail.level(style.detail))
         return drawing.draw(self.G_S.pen, self.G_S.warp, line_maps, seeds, style)
 
     def generated(self, latents: Tensor, noise: Noise, steps: int) -> Tensor:
         line_maps: Tensor = self.G_S.lines(latents).sigmoid()
         return line_maps
 
-    def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise) -> Tensor:
+    def sketch_loss(self, latents: Tensor, sketches: Tensor, noise: Noise | None) -> Tensor:
         logits = self.G_S.lines(latents)
         return MAP_WEIGHT * F.binary_cross_entropy_with_logits(logits, sketches.view_as(logits) / 255)
 
     @torch.no_grad()
-    def edges(self, photos: Tensor) -> Tensor:
-        line_maps: Tensor = self.G_S.lines(self.translate(from_pixels(photos))).sigmoid()
-        return (255 * line_maps).round().to(torch.uint8)
+    def edges(self, photo: Pixels) -> Pixels:
+        shown = from_pixels(torch.from_numpy(batches.with_silhouette(photo))[None].to(self.device))
+        return line_map.as_pixels(self.G_S.lines(self.translate(shown)).sigmoid()[0, 0].cpu().numpy())
 
-    @torch.no_grad()
-    def drawn_stretches(self, edges: Tensor, seeds: Sequence[Sequence[int]]) -> Tensor:
-        tiles = zip((edges[:, 0] / 255).cpu().numpy(), seeds, strict=True)
-        drawn = [drawing.drawn_stretches(self.G_S.pen, tile, seed, self.DEFAULT_STYLE) for tile, seed in tiles]
-        return torch.from_numpy(np.stack(drawn))
-
-    def warped(self, stretches: Tensor, noise: Noise) -> Tensor:
-        moves = self.G_S.warp(stretches, noise.normal(STRETCHES, *NOISE_SHAPE))
-        return torch.cat(
-            [stretches + moves, stretches - moves], 1
-        )  # opposite pairs cancel most of the gradient's noise
-
-    def warp_loss(self) -> Tensor:
-        return WARP_WEIGHT * self.G_S.warp.variance()
-
-    def pen_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
-        return pen_loss(self.G_S.pen, batch["pen_points"], batch["pen_moves"])
+    def without_gradient(self, batch: Mapping[str, Tensor], noise: Noise) -> SimpleNamespace:
+        taught = exercises.replayed(batch["pen_points"], batch["pen_moves"])
+        if "pen_lines" not in batch:
+            return SimpleNamespace(taught=taught)
+        samples = critique.sampled(self.G_S.pen, batch["pen_lines"], taught, batch["pen_moves"], noise)
+        return SimpleNamespace(taught=taught, **samples._asdict())
 
 
-class _SketchDecoder(nn.Module):
+class SketchDecoder(nn.Module):
     def __init__(self, size: FreehandSize) -> None:
         super().__init__()
         self.pen, self.warp, logits = Pen(size.pen), Warp(), nn.Conv2d(size.width, CELL**2, 3, padding=1)
-        enter = nn.Conv2d(size.latent, size.width, 3, padding=1)
+        self.detail, enter = Detail(), nn.Conv2d(size.latent, size.width, 3, padding=1)
         self.lines = Convolutions(enter, nn.SiLU(), logits, nn.PixelShuffle(CELL))
         assert logits.bias is not None
         nn.init.constant_(logits.bias, math.log(LINE_DENSITY))
 
 
 class _SketchDiscriminator(nn.Module):
-    """Judges line maps. Its part `stretches` judges the pen's lines."""
+    """Judges line maps. Its other parts judge the pen's moves, stretches of its lines, and how much it draws."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.maps = nn.Sequential(_Worths(), _Ink(), patch_gan(1, CELL, width))
         self.stretches = StretchDiscriminator(2 * width)
+        self.moves, self.detail = move_discriminator(), DetailDiscriminator()
 
     def forward(self, line_maps: Tensor) -> Tensor:
         logits: Tensor = self.maps(line_maps)

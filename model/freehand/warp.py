@@ -5,16 +5,13 @@ D_S compares short stretches of drawn lines with the sketches', and Cycle+ pulls
 """
 
 import math
-from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from photo2strokes.data_shards.raster import stroke_length
-from photo2strokes.data_shards.sketches import hand
-from photo2strokes.data_shards.sketches.sketch import Floats, joined_in_order
-from photo2strokes.model.freehand.polar import PAGE
+from photo2strokes.model.freehand.pen.network import DRAW, JUMP
+from photo2strokes.model.freehand.pen.polar import PAGE
+from photo2strokes.model.noise import Noise
 
 FREQUENCIES, WAVES = (5.0, 12.0, 28.0), 4  # each band's typical radians per page, and its number of sine waves
 NOISE_SHAPE = (len(FREQUENCIES), WAVES, 5)
@@ -64,12 +61,21 @@ class StretchDiscriminator(nn.Sequential):
         return logits
 
 
-def stretches(strokes: Sequence[Floats], random: np.random.Generator) -> Floats:
-    """Returns (STRETCHES, POINTS, 2) from strokes in pixels, across small gaps. Without a long line, it is noise."""
-    lines = joined_in_order(list(strokes), MAX_GAP) if strokes else []
-    spare = np.array([max(0, stroke_length(line) - STRETCH_LENGTH) for line in lines])
-    found = random.normal(0, BLUR, (STRETCHES, POINTS, 2))
-    if spare.any():
-        chosen = random.choice(len(lines), STRETCHES, p=spare / spare.sum())
-        found += [hand.along(lines[n], random.uniform(0, spare[n]) + STEP * np.arange(POINTS)) for n in chosen]
-    return found.astype(np.float32)
+def stretches(places: Tensor, kinds: Tensor, noise: Noise) -> Tensor:
+    """Returns (rows, STRETCHES, POINTS, 2) from rows of moves, across small gaps. Without a long line, it is noise."""
+    lengths = (places - places.roll(1, 1)).norm(dim=2)
+    goes_on = (kinds == DRAW) | ((kinds == JUMP) & (kinds.roll(1, 1) == DRAW) & (lengths <= MAX_GAP))
+    lengths = lengths * goes_on
+    passed = lengths.cumsum(1)
+    line_ends = passed.where(~goes_on, passed[:, -1:]).flip(1).cummin(1).values.flip(1)
+    room = (line_ends - passed + lengths - STRETCH_LENGTH).clamp(min=0).minimum(lengths)  # to begin in, on each move
+    offered = room.cumsum(1)
+    chosen = noise.uniform(STRETCHES) * offered[:, -1:]
+    first = torch.searchsorted(offered, chosen).clamp(max=kinds.shape[1] - 1)
+    starts = chosen + (passed - lengths - offered + room).gather(1, first)
+    along = (starts[..., None] + STEP * torch.arange(POINTS, device=places.device)).flatten(1)
+    moves = torch.searchsorted(passed, along).clamp(max=kinds.shape[1] - 1)
+    short = ((passed.gather(1, moves) - along) / lengths.gather(1, moves).clamp(min=1e-3)).clamp(0, 1)[..., None]
+    ends, beginnings = (each.gather(1, moves[..., None].expand(-1, -1, 2)) for each in (places, places.roll(1, 1)))
+    found = ends.lerp(beginnings, short) * (offered[:, -1:, None] > 0)
+    return found.unflatten(1, (STRETCHES, POINTS)) + BLUR * noise.normal(STRETCHES, POINTS, 2)

@@ -19,7 +19,7 @@ from photo2strokes.data_shards.manifest import Manifest
 from photo2strokes.data_shards.raster import Pixels
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.model_config import ModelConfig
-from photo2strokes.model.objective import PEN, Objective, Weights, terms_of
+from photo2strokes.model.objective import Objective, Weights, terms_of
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.training import checkpoint
 from photo2strokes.model.training.clock import Clock
@@ -91,22 +91,27 @@ class _Run:
         start = Model.load(init_from) if init_from and self.model.nets.FINDS_EDGES else None
         terms = terms_of(RECIPES[config.recipe], has_photos=manifest.has_photos)
         if start and start.config.saw_photos and not manifest.has_photos:
-            terms = PEN  # synthetic photos alone would make it forget real ones
+            # Synthetic photos alone would make it forget real ones.
+            terms = tuple(term for term in terms if "exercises" in term.needs)
         objective = Objective(terms, weights)
-        # Likewise, plain edges would make it forget what it knows of things.
-        finder = start.nets.to(device) if start and start.config.draws and "edges" in objective.needs else None
-        self.stepper = Stepper(
-            self.model.nets, objective, worker_batch, settings.seed, fast=settings.fast, edge_finder=finder
-        )
+        self.stepper = Stepper(self.model.nets, objective, worker_batch, settings.seed, fast=settings.fast)
         self.position = Position(inherited=config.learnt)
         learnt = tuple(sorted(objective.trains.union(config.learnt)))
         self.model = Model(replace(config, learnt=learnt), self.model.nets)
         if resume_from:
             self.position = Position.read(resume_from)
             checkpoint.restore_optimizer(resume_from, self.stepper.optimizer)
-        side, maker = config.size.image, config.family.batch_maker()
-        needs = objective.needs - {"edges"} if finder else objective.needs
-        self.stream = TrainingStream(manifest, worker_batch, settings.seed, side, needs, batch_maker=maker, cache=cache)
+        self.stream = TrainingStream(
+            manifest,
+            worker_batch,
+            settings.seed,
+            config.size.image,
+            objective.needs,
+            batch_maker=config.family.batch_maker(),
+            cache=cache,
+            # Plain edges would make it forget what it knows of things.
+            find_edges=start.nets.to(device).edges if start and start.config.draws else None,
+        )
         self.validator = Validator.of(self.model, manifest) if rank == 0 else None
         self.first_drawings: Tries = []
         """Those of the starting model, to show beside the later ones."""

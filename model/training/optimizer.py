@@ -1,10 +1,13 @@
 """How gradients become updates: Adam, and for some recipes Muon on the generators' matrices."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
+from photo2strokes.model.accelerate import CapturedStep, on_parallel_streams
 from photo2strokes.model.networks import Networks
 
 # The discriminators learn more slowly and with less momentum, which keeps the latent GANs from oscillating.
@@ -14,8 +17,12 @@ MUON_MIN_WIDTH = 16
 
 
 class Optimizer:
-    def __init__(self, nets: Networks, trained: Collection[str], muon_precision: torch.dtype) -> None:
-        self.muon_precision = muon_precision
+    def __init__(
+        self, nets: Networks, trained: Collection[str], muon_precision: torch.dtype, *, capture: bool = False
+    ) -> None:
+        """With `capture`, Muon's thousand small kernels are replayed as one CUDA graph."""
+        self.muon_precision, self.capture = muon_precision, capture
+        self._directions: Callable[[Mapping[str, Tensor]], list[Tensor]] | None = None
         self.parameters = {name: p for name, p in nets.named_parameters() if network_of(name) in trained}
         self.momenta = {n: torch.zeros_like(p) for n, p in _muon_matrices(nets).items() if n in self.parameters}
         self.own_rates = nets.OWN_RATES
@@ -41,10 +48,25 @@ class Optimizer:
         for group in self.adam.param_groups:
             group["lr"] = group["rate"] * learning_rate * factors.get(group["part"], 1)
         self.adam.step()
-        for name, momentum in self.momenta.items():
-            weight, rate = self.parameters[name].detach(), learning_rate * factors.get(self.parts[name], 1)
-            direction = _muon_direction(self.parameters[name], momentum, self.muon_precision)
-            weight.sub_(direction.masked_fill_(self.halted.bool(), 0), alpha=rate)
+        if self.momenta:
+            rates = [learning_rate * factors.get(self.parts[name], 1) for name in self.momenta]
+            self._step_muon(rates)
+
+    @torch.no_grad()
+    def _step_muon(self, rates: Sequence[float]) -> None:
+        weights = [self.parameters[name] for name in self.momenta]
+        torch._foreach_lerp_(list(self.momenta.values()), [weight.grad for weight in weights], 1 - MUON_MOMENTUM)
+        gradients = {name: cast(Tensor, self.parameters[name].grad) for name in self.momenta}
+        if self._directions is None:
+            self._directions = CapturedStep(self._muon, gradients) if self.capture else self._muon
+        torch._foreach_sub_(weights, torch._foreach_mul(self._directions(gradients), rates))
+
+    def _muon(self, gradients: Mapping[str, Tensor]) -> list[Tensor]:
+        def direction(name: str) -> Tensor:
+            nesterov = gradients[name].lerp(self.momenta[name], MUON_MOMENTUM).to(self.muon_precision)
+            return _muon_direction(self.parameters[name], nesterov).masked_fill_(self.halted.bool(), 0)
+
+        return on_parallel_streams(*(partial(direction, name) for name in gradients))
 
     def state(self) -> dict[str, Tensor]:
         adam = {f"{n}/{key}": t for n, p in self.parameters.items() for key, t in self.adam.state.get(p, {}).items()}
@@ -79,15 +101,12 @@ def _muon_matrices(nets: Networks) -> dict[str, Tensor]:
     }
 
 
-@torch.no_grad()
-def _muon_direction(weight: Tensor, momentum: Tensor, precision: torch.dtype) -> Tensor:
+def _muon_direction(weight: Tensor, momentum: Tensor) -> Tensor:
     """Returns Muon's update (Jordan et al., 2024), scaled to the size of Adam's as in Liu et al., 2025.
 
     `torch.optim.Muon` takes no convolutions, and works in bfloat16 even on processors that lack it.
     """
-    assert weight.grad is not None
-    momentum.lerp_(weight.grad, 1 - MUON_MOMENTUM)
-    update = _orthogonalised(weight.grad.lerp(momentum, MUON_MOMENTUM).flatten(1).to(precision))
+    update = _orthogonalised(momentum.flatten(1))
     return (MUON_DECAY * weight).add_(update.reshape(weight.shape), alpha=0.2 * max(update.shape) ** 0.5)
 
 

@@ -14,7 +14,7 @@ from photo2strokes.model.accelerate import CapturedStep, has_bfloat16, mode, sta
 from photo2strokes.model.networks import Networks
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Latents, Objective
-from photo2strokes.model.training.optimizer import Optimizer, is_discriminator, network_of
+from photo2strokes.model.training.optimizer import Optimizer, is_discriminator
 
 MAX_GRADIENT_NORM = 1.0
 CPU_MICRO_BATCH = 50  # samples; a larger one takes more memory and is no faster
@@ -29,17 +29,9 @@ class Stepper:
     """
 
     def __init__(
-        self,
-        nets: Networks,
-        objective: Objective,
-        worker_batch: WorkerBatch,
-        seed: int,
-        *,
-        fast: str,
-        edge_finder: Networks | None = None,
+        self, nets: Networks, objective: Objective, worker_batch: WorkerBatch, seed: int, *, fast: str
     ) -> None:
-        """`fast` is the setting of that name. `edge_finder` gives the edges of batches that have none."""
-        self.edge_finder = edge_finder
+        """`fast` is the setting of that name."""
         self.nets, self.objective, self.worker_batch, self.seed = nets, objective, worker_batch, seed
         on_cpu = nets.device.type == "cpu"
         self.capture = not on_cpu and (fast == "experimental" or (fast == "on" and nets.CAPTURED_BY_DEFAULT))
@@ -48,7 +40,8 @@ class Stepper:
         self.parts = [WorkerBatch(worker_batch.size, index, count).rows for index in range(count)]
         """The micro-batches, as slices of this worker's batch. Their gradients are accumulated."""
         self.noise = Noise(worker_batch.global_size, worker_batch.rows, nets.device)
-        self.optimizer = Optimizer(nets, objective.trains, torch.bfloat16 if self.bfloat16 else torch.float32)
+        precision = torch.bfloat16 if self.bfloat16 else torch.float32
+        self.optimizer = Optimizer(nets, objective.trains, precision, capture=self.capture)
         self.sides: dict[str, list[nn.Parameter]] = {}
         for name, parameter in self.optimizer.parameters.items():
             self.sides.setdefault("discriminators" if is_discriminator(name) else "generators", []).append(parameter)
@@ -73,7 +66,6 @@ class Stepper:
 
     def backward(self, batch: Batch, number: int) -> Tensor:
         """Sets every `.grad` to that of the global batch, and returns that batch's losses."""
-        batch = self.completed(batch, number)
         if self._local_gradients is None:
             self._local_gradients = (
                 CapturedStep(self._gradients, batch, self.noise.generator) if self.capture else self._gradients
@@ -89,32 +81,20 @@ class Stepper:
 
     def gradient_shares(self, batch: Batch, number: int) -> dict[str, float]:
         """Returns, by `term/network`, the term's fraction of all terms' weighted gradient norms in that network."""
-        part = self._begin(self.parts[0], self.completed(batch, number), number)
-        losses, norms = self._losses(part), dict[str, dict[str, float]]()
+        losses, norms = self._losses(self._begin(self.parts[0], batch, number)), dict[str, dict[str, float]]()
         for term in self.objective.terms:
-            reached = {n: p for n, p in self.optimizer.parameters.items() if network_of(n) in term.trains.split()}
+            networks = term.trains.split()
+            reached = {name: p for name, p in self.optimizer.parameters.items() if name.startswith(tuple(networks))}
             weighted = self.objective.weights.of(term.role) * losses[term.name]
             gradients = torch.autograd.grad(weighted, list(reached.values()), retain_graph=True, materialize_grads=True)
-            for network in term.trains.split():
-                own = [
-                    gradient for name, gradient in zip(reached, gradients, strict=True) if network_of(name) == network
-                ]
+            for network in networks:
+                own = [gradient for name, gradient in zip(reached, gradients, strict=True) if name.startswith(network)]
                 norms.setdefault(network, {})[term.name] = float(nn.utils.get_total_norm(own))
         return {
             f"{term}/{network}": norm / (sum(by_term.values()) or 1)
             for network, by_term in norms.items()
             for term, norm in by_term.items()
         }
-
-    def completed(self, batch: Batch, number: int) -> Batch:
-        """Returns the batch with what only networks can add to it. That has no gradient, and is never captured."""
-        batch, rows = dict(batch), self.worker_batch.rows
-        if self.edge_finder and "edges" not in batch:
-            batch["edges"] = self.edge_finder.edges(batch["photos"].to(self.nets.device))
-        if "stretches" in self.objective.needs:
-            seeds = [(self.seed, number, row) for row in range(rows.start, rows.stop)]
-            batch["drawn_stretches"] = self.nets.drawn_stretches(batch["edges"], seeds)
-        return batch
 
     def _begin(self, part: slice, batch: Batch, number: int) -> Batch:
         """Returns a micro-batch, and seeds its noise."""

@@ -16,7 +16,6 @@ from tqdm import tqdm
 
 from photo2strokes.common.errors import InputError
 from photo2strokes.common.processes import in_processes, usable_cores
-from photo2strokes.common.threads import in_threads
 from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.manifest import FORMAT, Manifest
 from photo2strokes.data_shards.packing import sources
@@ -34,10 +33,10 @@ from tools.builtin.sketches import tidied, worth_learning
 
 PREPROCESSING = Preprocessing(image_size=512, max_points=256, tolerance=0.003)
 VALIDATION_PHOTOS, PHOTO_SHARDS = 12, 2
-SKETCHES_PER_CLASS, FACE_SHEETS = 30, 450
+SKETCHES_PER_CLASS, FACE_SHEETS = 45, 450
 DRAWING = ("E_I", "G_S", "T_IS")
-WARM_UP_STEPS = {"lines": 7200, "pen": 3200}
-FULL_OBJECTIVE = {"steps": 300, "batch": 4, "learning_rate": 1.5e-3, "validations": 1}
+MINUTES = {"cuda": 5.0, "cpu": 90.0}  # of each stage
+FULL_OBJECTIVE = {"learning_rate": 1.5e-3, "validations": 1}
 
 
 def pack_data(quickdraw: str, photos: list[Path], out: Path) -> None:
@@ -72,12 +71,12 @@ class Progress(loop.Observer):
         print(report.metrics, flush=True)
 
 
-def warmed_up(manifest: Manifest, out: Path, part: str) -> str:
+def warmed_up(manifest: Manifest, out: Path, minutes: float, part: str) -> str:
     if not (folder := out / part).exists():
         model = Model.untrained(replace(ModelConfig.untrained("freehand", "small", PREPROCESSING), learnt=DRAWING), 0)
         model.nets.to(choose_device())
         with one_thread():
-            warm_up.warm_up(model, manifest, part, WARM_UP_STEPS[part])
+            warm_up.warm_up(model, manifest, part, minutes, max(1, usable_cores() // 2))
         model.save(str(folder))
     return str(folder)
 
@@ -87,21 +86,24 @@ def main() -> None:
     parser.add_argument("--quickdraw", required=True, help="a folder of Quick, Draw! ndjson files")
     parser.add_argument("--photos", required=True, type=Path, help="a folder that holds the labelled photos")
     parser.add_argument("--out", required=True, type=Path)
+    parser.add_argument("--minutes", type=float, help="of each stage (default: 5 on a GPU, 90 on a CPU)")
     parser.add_argument("settings", nargs="*", metavar="NAME=VALUE", help="changes to the last stage's settings")
     options = parser.parse_args()
     if not (options.out / "data" / FORMAT.file).exists():
         photos = [photo for photo in sorted(options.photos.rglob("*.jpg")) if labels.file_of(photo).exists()]
         pack_data(options.quickdraw, photos, options.out)
     manifest, start = Manifest.read(str(options.out / "data")), str(options.out / "start")
-    lines, pen = map(Model.load, in_threads(partial(warmed_up, manifest, options.out), WARM_UP_STEPS, 2))
+    minutes = options.minutes or MINUTES[choose_device()]
+    lines, pen = map(Model.load, in_processes(partial(warmed_up, manifest, options.out, minutes), warm_up.NEEDS, 2))
     lines.nets.G_S.pen = pen.nets.G_S.pen
     lines.save(start)
-    given = {"recipe": "freehand", "cores": usable_cores()} | FULL_OBJECTIVE
+    given = {"recipe": "freehand", "cores": usable_cores(), "minutes": minutes} | FULL_OBJECTIVE
     settings = Settings.parse(given | dict(each.split("=", 1) for each in options.settings)).resolved(choose_device())
     progress = Progress(options.out / "checkpoint")
     model = loop.train(settings, manifest, torch.device(settings.device), progress, init_from=start)
     # That stage has loosened the hand, and looser drawings are recognised less often.
-    model.nets.G_S.pen, model.nets.G_S.warp = pen.nets.G_S.pen, pen.nets.G_S.warp
+    for part in ("G_S.pen", "G_S.warp", "G_S.detail"):
+        model.nets.set_submodule(part, pen.nets.get_submodule(part))
     model.save(str(options.out / "model"))
 
 

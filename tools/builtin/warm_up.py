@@ -3,24 +3,33 @@
 On a CPU a step of the line map alone costs an eighth of a full one, so most of its learning is done here.
 """
 
+import math
+from collections import deque
+from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from photo2strokes.data_shards.loading.batches import Arrays, Samples
 from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.manifest import Manifest, Need
 from photo2strokes.model.accelerate import has_bfloat16, mode
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.freehand.batches import TileBatchMaker
+from photo2strokes.model.freehand.networks import FreehandNetworks
+from photo2strokes.model.freehand.pen import exercises
 from photo2strokes.model.layers import INITIAL_LOG_VARIANCE
-from photo2strokes.model.networks import Networks, from_pixels, mean_of
-from photo2strokes.model.noise import Noise
+from photo2strokes.model.networks import from_pixels, mean_of
+from photo2strokes.model.training.clock import Clock
 from photo2strokes.model.training.loop import learning_rate
 from photo2strokes.model.training.optimizer import Optimizer
 
-BATCH, PEAK_RATE = {"lines": 8, "pen": 4}, {"lines": 3e-3, "pen": 4e-3}
-SYNTHETIC_ROWS = 1  # of each batch
+FRESH_ROWS, PEAK_RATE = {"lines": 12, "pen": 4}, {"lines": 3e-3, "pen": 4e-3}
+NEEDS: Mapping[str, set[Need]] = {"lines": {"synthetic_photos", "photos", "edges"}, "pen": {"exercises"}}
+ECHOES, KEPT_BATCHES = 3, 1000  # a GPU outruns the loader, so each step also takes this many earlier batches
 
 
 class CloseBatchMaker(TileBatchMaker):
@@ -28,38 +37,52 @@ class CloseBatchMaker(TileBatchMaker):
 
     GUIDE_STRENGTH, TILT = 0.25, 0.15
 
+    def __call__(self, samples: Samples) -> Arrays:
+        """Paints one synthetic photo, however many real ones there are."""
+        if not samples.photos:
+            return super().__call__(samples)
+        return TileBatchMaker.__call__(replace(self, size=1), samples)
 
-def warm_up(model: Model, manifest: Manifest, part: str, steps: int, cores: int = 1) -> None:
+
+def warm_up(model: Model, manifest: Manifest, part: str, minutes: float, cores: int) -> None:
     """Trains "lines", which is E_I, T_I→S and G_S's map, or G_S's "pen"."""
-    nets, config, bfloat16 = model.nets, model.config, has_bfloat16(model.nets.device)
-    needs: set[Need] = {"synthetic_photos", "photos", "edges"} if part == "lines" else {"synthetic_photos"}
-    rows = WorkerBatch(BATCH[part])
-    stream = TrainingStream(manifest, rows, 1, config.size.image, needs, batch_maker=CloseBatchMaker)
+    nets, on_gpu, bfloat16 = model.nets, model.nets.device.type == "cuda", has_bfloat16(model.nets.device)
+    assert isinstance(nets, FreehandNetworks)
+    rows, side = WorkerBatch(FRESH_ROWS[part]), model.config.size.image
+    stream = TrainingStream(manifest, rows, 1, side, NEEDS[part], batch_maker=CloseBatchMaker)
     nets.requires_grad_(False)
     for name in ("E_I", "T_IS", "G_S.lines") if part == "lines" else ("G_S.pen",):
         nets.get_submodule(name).requires_grad_()
-    optimizer = Optimizer(nets, ("E_I", "T_IS", "G_S"), torch.bfloat16 if bfloat16 else torch.float32)
+    optimizer = Optimizer(nets, ("E_I", "T_IS", "G_S"), torch.bfloat16 if bfloat16 else torch.float32, capture=on_gpu)
     optimizer.momenta = {n: m for n, m in optimizer.momenta.items() if optimizer.parameters[n].requires_grad}
-    noise, losses = Noise(BATCH[part] + SYNTHETIC_ROWS, slice(None), nets.device), []
+    kept, losses, random = deque[dict[str, Tensor]](maxlen=KEPT_BATCHES if on_gpu else 1), [], np.random.default_rng(0)
+    clock, step = Clock(), 0
     with closing(stream.batches(0, cores)) as batches:
-        for step in range(steps):
-            batch = {name: torch.from_numpy(array).to(nets.device) for name, array in next(batches).items()}
+        while (done := clock.read() / (60 * minutes) if step else 0) < 1:
+            kept.append({name: torch.from_numpy(array).to(nets.device) for name, array in next(batches).items()})
+            used = [kept[-1], *(kept[n] for n in random.integers(len(kept), size=ECHOES * on_gpu))]
+            batch = {name: torch.cat([each[name] for each in used]) for name in used[0]}
             with mode(bfloat16_on=nets.device.type if bfloat16 else None):
-                loss = _line_loss(nets, batch, noise.seed(step)) if part == "lines" else nets.pen_loss(batch)
+                if part == "lines":
+                    loss = _line_loss(nets, batch, step)
+                else:
+                    loss = exercises.loss(nets.G_S.pen, exercises.replayed(batch["pen_points"], batch["pen_moves"]))
             nets.zero_grad()
             torch.autograd.backward(loss)
             torch.nn.utils.clip_grad_norm_(nets.parameters(), 1)
-            optimizer.step(learning_rate(PEAK_RATE[part], step, step / steps), {})
+            optimizer.step(learning_rate(PEAK_RATE[part], step, done), {})
             losses.append(loss.detach())
-            if len(losses) == 100:
-                print(f"{part}, step {step + 1}: {torch.stack(losses).mean():.4f}", flush=True)
+            if (step := step + 1) % 200 == 0:
+                print(f"{part}, step {step}: {torch.stack(losses).mean():.4f}", flush=True)
                 losses.clear()
     nets.requires_grad_()
 
 
-def _line_loss(nets: Networks, batch: dict[str, Tensor], noise: Noise) -> Tensor:
-    photos = torch.cat([batch["photos"], batch["synthetic_photos"][:SYNTHETIC_ROWS, 0]])
-    line_maps = torch.cat([batch["edges"], batch["synthetic_targets"][:SYNTHETIC_ROWS, 0]])
+def _line_loss(nets: FreehandNetworks, batch: dict[str, Tensor], step: int) -> Tensor:
+    photos = torch.cat([batch["photos"], batch["synthetic_photos"][:, 0]])
+    line_maps = torch.cat([batch["edges"], batch["synthetic_targets"][:, 0]])
+    if step % 2:  # so that an echo is not always the same picture
+        photos, line_maps = photos.flip(2), line_maps.flip(3)
     z_i = mean_of(nets.E_I(from_pixels(photos)))
-    z_i = z_i + torch.tensor(INITIAL_LOG_VARIANCE / 2).exp() * noise.normal(*z_i.shape[1:])  # as Eq. 1 will sample it
-    return nets.sketch_loss(nets.T_IS(z_i), line_maps, noise)
+    z_i = z_i + math.exp(INITIAL_LOG_VARIANCE / 2) * torch.randn_like(z_i)  # as Eq. 1 will sample it
+    return nets.sketch_loss(nets.T_IS(z_i), line_maps, None)

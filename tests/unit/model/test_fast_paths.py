@@ -105,7 +105,7 @@ class NothingFromTheHost(TorchDispatchMode):
 def test_a_step_with_static_shapes_neither_waits_for_the_device_nor_copies_to_it(recipe, data):
     """On the meta device, reading a value or a shape that depends on one raises."""
     stepper, meta = new_stepper(WorkerBatch(2), recipe=recipe), torch.device("meta")
-    whole = stepper.completed(batch_of(data, 2, recipe=recipe), 0)
+    whole = batch_of(data, 2, recipe=recipe)
     stepper.nets.to(meta)
     stepper.noise.device = meta
     stepper.sides = {"generators": list(stepper.nets.G_S.parameters())}

@@ -14,10 +14,10 @@ from photo2strokes.data_shards.loading.stream import WorkerBatch
 from photo2strokes.data_shards.photos import line_map
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.sketches import hand, ridges
-from photo2strokes.model.freehand import exercises, polar
+from photo2strokes.model.freehand.pen import exercises, polar
 from photo2strokes.model.freehand.batches import TileBatchMaker
-from photo2strokes.model.freehand.groups import LONGEST_SHARE, connected, joined, shares
-from photo2strokes.model.freehand.pen import DRAW, END, JUMP, Pen
+from photo2strokes.model.freehand.pen.groups import LONGEST_SHARE, connected, joined, shares
+from photo2strokes.model.freehand.pen.network import DRAW, END, JUMP, Pen
 from tests.support.helpers import batch_of, flat, new_stepper
 
 

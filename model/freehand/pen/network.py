@@ -12,12 +12,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from photo2strokes.model.accelerate import reduced_precision
-from photo2strokes.model.freehand import polar
-from photo2strokes.model.freehand.polar import ANGLES, BIN_CHANNELS, BINS, RINGS, PenState
+from photo2strokes.model.freehand.pen import polar
+from photo2strokes.model.freehand.pen.polar import ANGLES, BIN_CHANNELS, BINS, RINGS, PenState
+from photo2strokes.model.freehand.pen.preferences import FEATURES, MoveFeatures
 
 JUMP, DRAW, END = range(3)
-NOISE_PER_MOVE = 4
+NOISE_PER_MOVE = 3
 MIN_ODDS = 0.15  # of a kind of move, against the likeliest
+MAX_LEFT, MAX_SHARE_LEFT = 4, 0.06  # a pen may not end while more of its points lie far from its ink
+RULED_OUT = -1e4  # a logit; an infinite one would have no gradient
 _HARMONICS = (1, 2, 3, 4)
 _DILATIONS = (1, 2, 1)
 _STATE_CHANNELS = 6
@@ -36,32 +39,33 @@ class NextMove(NamedTuple):
 
     def loss(self, kinds: Tensor, moves: Tensor) -> Tensor:
         """Returns each move's negative log-likelihood."""
-        target, ends = polar.to_polar(moves), kinds == END
-        choices = torch.where(ends, 2 * BINS, kinds * BINS + polar.bin_of(target))
+        choices = choice_of(kinds, moves)
         mean, log_scale = self._place(choices)
-        error = (target.frac() - mean).abs() / log_scale.exp()
+        error = (polar.to_polar(moves).frac() - mean).abs() / log_scale.exp()
         place_loss = (error + 2 * F.softplus(-error) + log_scale).sum(1)
-        return F.cross_entropy(self.logits, choices, reduction="none") + place_loss * ~ends
+        return F.cross_entropy(self.logits, choices, reduction="none") + place_loss * (kinds != END)
 
     def kind_logits(self) -> Tensor:
         """Returns (N, 3): those of a jump, a line and the end."""
         return torch.cat([self.logits[:, :-1].unflatten(1, (2, BINS)).logsumexp(2), self.logits[:, -1:]], 1)
 
-    def sample(self, uniform: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-        """Returns the kinds and the moves.
+    def probabilities(self, temperature: float) -> Tensor:
+        """Returns each choice's probability when the pen draws.
 
         The kind ignores the temperature, or strokes would be longer than the hand's. Only unlikely kinds are ruled out.
         """
-        by_kind, odds = self.logits[:, :-1].unflatten(1, (2, BINS)), self.kind_logits()
-        unlikely = odds < odds.amax(1, keepdim=True) + math.log(MIN_ODDS)
-        kinds = _categorical(odds.masked_fill(unlikely, -torch.inf), uniform[:, :1])
-        moving = kinds.clamp(max=DRAW)
-        bins = _categorical(
-            by_kind[torch.arange(len(kinds), device=kinds.device), moving] / temperature, uniform[:, 1:2]
-        )
-        mean, log_scale = self._place(moving * BINS + bins)
-        place = mean + temperature * log_scale.exp() * uniform[:, 2:].logit(0.01)
-        return kinds, polar.from_polar(place + torch.stack([bins // RINGS, bins % RINGS], 1))
+        odds = self.kind_logits()
+        kinds = odds.masked_fill(odds < odds.amax(1, keepdim=True) + math.log(MIN_ODDS), RULED_OUT).softmax(1)
+        bins = (self.logits[:, :-1].unflatten(1, (2, BINS)) / temperature).softmax(2)
+        return torch.cat([(kinds[:, :END, None] * bins).flatten(1), kinds[:, END:]], 1)
+
+    def sample(self, uniform: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+        """Returns the kinds and the moves."""
+        cumulative = self.probabilities(temperature).cumsum(1)
+        choices = (cumulative <= uniform[:, :1] * cumulative[:, -1:]).sum(1).clamp(max=2 * BINS)
+        mean, log_scale = self._place(choices)
+        place = mean + temperature * log_scale.exp() * uniform[:, 1:].logit(0.01)
+        return choices // BINS, polar.from_polar(place + torch.stack([choices % BINS // RINGS, choices % RINGS], 1))
 
     def _place(self, choices: Tensor) -> tuple[Tensor, Tensor]:
         rows = torch.arange(len(choices), device=choices.device)
@@ -87,6 +91,19 @@ class Pen(nn.Module):
         """How much the hand favours lines in each direction, whatever it sees."""
         self.aim_damping = nn.Parameter(torch.zeros(RINGS, 2))
         """How little it aims at the lines' centroid within a bin."""
+        self.preferences = nn.Parameter(torch.zeros(FEATURES))
+
+    def preferred(self, learnt: NextMove, seen: Tensor, state: PenState) -> NextMove:
+        """Returns the distribution that the pen draws from: that of `forward`, with its preferences added.
+
+        It must begin with a jump, as it waits off its lines, and it may not end while they are undrawn.
+        """
+        lines, _, left = seen[..., : polar.FAR + 1].expm1().sum((1, 2)).unbind(1)
+        is_waiting = (state.last_move == 0).all(1, keepdim=True)
+        must_go_on = is_waiting | (left > (MAX_SHARE_LEFT * lines).clamp(min=MAX_LEFT))[:, None]
+        barred = torch.cat([F.pad(is_waiting.expand(-1, BINS), (BINS, 0)), must_go_on], 1)
+        logits = learnt.logits + MoveFeatures.of(seen, state).scores(self.preferences)
+        return learnt._replace(logits=logits.masked_fill(barred, RULED_OUT))
 
     def forward(self, seen: Tensor, state: PenState) -> NextMove:
         x, y = state.last_move.unbind(1)
@@ -123,5 +140,6 @@ class _Block(nn.Module):
         return hidden + change
 
 
-def _categorical(logits: Tensor, uniform: Tensor) -> Tensor:
-    return torch.searchsorted(logits.softmax(1).cumsum(1), uniform.contiguous())[:, 0].clamp(max=logits.shape[1] - 1)
+def choice_of(kinds: Tensor, moves: Tensor) -> Tensor:
+    """Returns each move's index in `NextMove.logits`."""
+    return torch.where(kinds == END, 2 * BINS, kinds * BINS + polar.bin_of(polar.to_polar(moves)))

@@ -13,8 +13,8 @@ import numpy as np
 from photo2strokes.data_shards.raster import stroke_length
 from photo2strokes.data_shards.sketches import ridges
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
-from photo2strokes.model.freehand.groups import evenly_spaced
-from photo2strokes.model.freehand.polar import SPACING
+from photo2strokes.model.freehand.pen.groups import evenly_spaced
+from photo2strokes.model.freehand.pen.polar import SPACING
 
 Random = np.random.Generator
 
@@ -24,6 +24,7 @@ MAX_SMOOTHING, MAX_STRAIGHTENING, MAX_DRIFT = 26.0, 22.0, 4.0
 MAX_JITTER, STRAIGHT_CHANCE = 0.7, 0.35
 MAX_BRIDGE_TURN = 0.9  # radians
 TRACED_BLUR = 2.5  # ink that is blurred more is traced at a lower resolution
+SLIVER = 1.0  # × the blur; gaps of this radius between strokes are filled, so that overlapping ones are one line
 RIDGE_FLOOR = 0.3  # of a whole line's height
 
 
@@ -71,7 +72,10 @@ def _traced(strokes: Sequence[Floats], blur: float) -> list[Floats]:
     ink = np.zeros((scale * (points.max(0) + 4 * blur - corner)).astype(int)[::-1], np.uint8)
     fixed = [(16 * scale * (np.concatenate([s, s[-1:]]) - corner) - 8).round().astype(np.int32) for s in strokes]
     cv2.polylines(ink, fixed, False, 255, 2, cv2.LINE_AA, 4)  # this pen is 3 pixels wide
-    heights = cv2.GaussianBlur(ink.astype(np.float32), (0, 0), scale * blur) * (2.5 * scale * blur / (3 * 255))
+    sliver = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * int(SLIVER * scale * blur) + 1,) * 2)
+    heights = cv2.GaussianBlur(
+        cv2.morphologyEx(ink, cv2.MORPH_CLOSE, sliver).astype(np.float32), (0, 0), scale * blur
+    ) * (2.5 * scale * blur / (3 * 255))
     return [evenly_spaced(curve.points / scale + corner) for curve in ridges.curves(heights, RIDGE_FLOOR)]
 
 

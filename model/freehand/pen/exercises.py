@@ -5,6 +5,7 @@ Drawing the strokes from those lines teaches the pen to put the hand back in.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,11 +17,11 @@ from photo2strokes.data_shards.loading.batches import Arrays
 from photo2strokes.data_shards.sketches import hand
 from photo2strokes.data_shards.sketches.sketch import Floats, Sketch
 from photo2strokes.model.accelerate import fused, static_shapes
-from photo2strokes.model.freehand import polar
-from photo2strokes.model.freehand.groups import connected, evenly_spaced, pen_start
-from photo2strokes.model.freehand.guides import guide_lines
-from photo2strokes.model.freehand.pen import DRAW, END, JUMP, Pen
-from photo2strokes.model.freehand.polar import FAR_INK, PAGE, PenState
+from photo2strokes.model.freehand.pen import polar
+from photo2strokes.model.freehand.pen.groups import WAITING_GAP, connected, evenly_spaced
+from photo2strokes.model.freehand.pen.guides import guide_lines
+from photo2strokes.model.freehand.pen.network import DRAW, END, JUMP, Pen, choice_of
+from photo2strokes.model.freehand.pen.polar import FAR_INK, PAGE, PenState
 
 Random = np.random.Generator
 
@@ -33,7 +34,7 @@ MAX_OFF_LINE = 20.0  # pixels; a stroke this far from every guide line is left o
 CROSSING = 7  # points; a stroke with fewer beside another group's lines only crosses them
 PEN_ERROR, JUMP_ERROR = 1.0, 0.06  # in pixels, and as a fraction of the jump
 EXACT_JUMP = 24.0  # a longer jump lands roughly, and a second one corrects it
-_PADDING = -1
+PADDING = -1
 
 
 def exercises(sketches: Sequence[Sketch], random: Random, strength: float = 1.0) -> Arrays:
@@ -42,10 +43,10 @@ def exercises(sketches: Sequence[Sketch], random: Random, strength: float = 1.0)
     `pen_points` is (POINTS, 3): x, y and the group. `pen_moves` is (MOVES, 6): where a move should end, where the
     pen then really is, the kind, and the group. A group's first move only places the pen.
     """
-    points, moves = np.full((POINTS, 3), _PADDING, np.float32), np.full((MOVES, 6), _PADDING, np.float32)
+    points, moves = np.full((POINTS, 3), PADDING, np.float32), np.full((MOVES, 6), PADDING, np.float32)
     point_count = move_count = 0
     for number, (strokes, lines) in enumerate(_shares(sketches, random, strength)):
-        path = _path(strokes, pen_start(lines), random)
+        path = _path(strokes, lines.min(0) - WAITING_GAP, random)
         if point_count + len(lines) <= POINTS and move_count + len(path) <= MOVES:
             points[point_count : (point_count := point_count + len(lines))] = np.insert(lines, 2, number, 1)
             moves[move_count : (move_count := move_count + len(path))] = np.insert(path, 5, number, 1)
@@ -54,32 +55,55 @@ def exercises(sketches: Sequence[Sketch], random: Random, strength: float = 1.0)
     return {"pen_points": points, "pen_moves": moves}
 
 
-def pen_loss(pen: Pen, points: Tensor, moves: Tensor) -> Tensor:
+class Moves(NamedTuple):
+    """Moves that were made, and what the pen knew before each."""
+
+    state: PenState
+    seen: Tensor
+    kinds: Tensor
+    moves: Tensor
+    is_real: Tensor
+    """False for padding."""
+
+    def at(self, indices: Tensor) -> "Moves":
+        return Moves(PenState(*(field[indices] for field in self.state)), *(field[indices] for field in self[1:]))
+
+    def chosen(self) -> Tensor:
+        """Returns each move as a one-hot vector over the pen's choices."""
+        choices = torch.arange(2 * polar.BINS + 1, device=self.kinds.device)
+        return (choice_of(self.kinds, self.moves)[:, None] == choices).float()
+
+
+def loss(pen: Pen, taught: Moves) -> Tensor:
     """Returns Eq. 2 for the pen: the negative log-likelihood of a batch's moves, divided by their maximum number."""
-    state, seen = _teacher_forced(points, moves)
-    following = moves.roll(-1, 1).flatten(0, 1)
-    kinds, groups = moves.flatten(0, 1)[:, 4:].unbind(1)
-    losses = pen(seen, state).loss(following[:, 4].long().clamp(min=0), following[:, :2] - state.position)
-    mean: Tensor = (losses * ((kinds != END) & (groups != _PADDING))).mean()
+    mean: Tensor = (pen(taught.seen, taught.state).loss(taught.kinds, taught.moves) * taught.is_real).mean()
     return mean
 
 
 @torch.no_grad()
-def _teacher_forced(points: Tensor, moves: Tensor) -> tuple[PenState, Tensor]:
-    """Returns the pen's state and its view after each move."""
-    position, is_down = moves[..., 2:4], moves[..., 4] == DRAW
-    is_first = moves[..., 5] != moves[..., 5].roll(1, 1)
+def replayed(points: Tensor, moves: Tensor) -> Moves:
+    """Takes the pen along rows of moves, as `exercises` gives them, and returns the move that follows each."""
+    position, kinds, groups = moves[..., 2:4], moves[..., 4], moves[..., 5]
+    steps, is_down = torch.arange(moves.shape[1], device=moves.device), kinds == DRAW
+    is_first = (groups != groups.roll(1, 1)) | (steps == 0)
     last_move = (position - position.roll(1, 1)) * ~is_first[..., None]
-    last_jump = (torch.arange(MOVES, device=moves.device) * ~is_down).cummax(1).values
-    stroke_start = position.gather(1, last_jump[..., None].expand(-1, -1, 2))
+    stroke_start = position.gather(1, (steps * ~is_down).cummax(1).values[..., None].expand(-1, -1, 2))
     ink = (last_move.norm(dim=2) * is_down).cumsum(1)
     ink = ink - (ink * is_first).cummax(1).values
     state = PenState(*(each.flatten(0, 1) for each in (position, last_move, is_down.float(), stroke_start, ink)))
-    own = (moves[..., 5, None] == points[:, None, :, 2]) & (points[:, None, :, 2] != _PADDING)
+    is_real = (kinds != END) & (groups != PADDING)
+    own = (groups[..., None] == points[:, None, :, 2]) & (groups != PADDING)[..., None]
     to_ink = _to_each_move(points[..., :2], position, last_move, own & is_down[..., None]).cummin(1).values
-    pens = torch.arange(len(state.position), device=moves.device).view(-1, MOVES, 1).expand_as(own)
-    pairs = pens, points[:, None, :, :2].expand(-1, MOVES, -1, -1), to_ink, own
-    return state, polar.view(state, *(each.flatten(0, 2) if static_shapes() else each[own] for each in pairs))
+    following = moves.roll(-1, 1).flatten(0, 1)
+    seen = _views(state, points, to_ink, own)
+    return Moves(state, seen, following[:, 4].long().clamp(min=0), following[:, :2] - state.position, is_real.flatten())
+
+
+@fused
+def _views(state: PenState, points: Tensor, to_ink: Tensor, own: Tensor) -> Tensor:
+    pens = torch.arange(len(state.position), device=own.device).view(len(own), -1, 1).expand_as(own)
+    pairs = pens, points[:, None, :, :2].expand(-1, own.shape[1], -1, -1), to_ink, own
+    return polar.view(state, *(each.flatten(0, 2) if static_shapes() else each[own] for each in pairs))
 
 
 @fused

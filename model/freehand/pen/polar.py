@@ -43,7 +43,8 @@ def to_polar(moves: Tensor) -> Tensor:
 def from_polar(places: Tensor) -> Tensor:
     angle, ring = places.unbind(-1)
     radius = FIRST_RADIUS * (ring.clamp(0, RINGS) * math.log(GROWTH)).expm1()
-    return torch.view_as_real(torch.polar(radius, (angle - 0.5) * (math.tau / ANGLES)))
+    radians = (angle - 0.5) * (math.tau / ANGLES)
+    return torch.stack([radius * radians.cos(), radius * radians.sin()], -1)
 
 
 def bin_of(places: Tensor) -> Tensor:

@@ -8,11 +8,18 @@ import numpy as np
 from photo2strokes.data_shards.raster import stroke_length
 from photo2strokes.data_shards.sketches import hand
 from photo2strokes.data_shards.sketches.sketch import Floats
-from photo2strokes.model.freehand.polar import SPACING
+from photo2strokes.model.freehand.pen.polar import SPACING
 
 REACH, REACH_SHARE = 9.0, 0.2  # ends meet within this many pixels, and this share of the shorter line's length
 LONGEST_SHARE = 420  # pixels of line for one pen. Pens run side by side, so the longest share sets a drawing's time
 CORNER_SPAN, SEAM = 8, 4.0  # pixels over which a corner is measured, and between two pens' strokes that are one
+SMALL, MAX_ZOOM = 50.0, 2.5  # a group narrower than this is drawn enlarged, as a hand is steadier on details
+WAITING_GAP = 2 * SPACING  # a pen begins this far above and to the left of its points
+
+
+def shared_out(lines: Sequence[Floats]) -> list[list[list[Floats]]]:
+    """Returns the lines of each pen of each group."""
+    return [shares([lines[member] for member in group]) for group in connected(lines)]
 
 
 def connected(lines: Sequence[Floats]) -> list[list[int]]:
@@ -64,6 +71,7 @@ def evenly_spaced(line: Floats) -> Floats:
     return hand.evenly_spaced(line, SPACING)
 
 
-def pen_start(points: Floats) -> Floats:
-    """Returns where a pen waits before it draws these points: just off their top left."""
-    return np.asarray(points.min(0) - 2 * SPACING, np.float32)
+def pen_points(lines: Sequence[Floats]) -> tuple[Floats, float]:
+    """Returns the points that a pen sees of its lines, and how much they are enlarged."""
+    zoom = min(MAX_ZOOM, max(1.0, SMALL / float(np.ptp(np.concatenate(lines), axis=0).max() + 1)))
+    return np.concatenate([evenly_spaced(zoom * line) for line in lines]), zoom

@@ -1,0 +1,1 @@
+"""The pen: what it sees, its network, how it learns from sketches, and how it is run."""
