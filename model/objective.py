@@ -89,7 +89,7 @@ class Latents:
 
     def painted_photo_loss(self) -> Tensor:
         """Returns the L1 from a sketch's imagined photo to its synthetic one. Without it, G_I gives line drawings."""
-        return IMAGINED_WEIGHT * F.l1_loss(self.imagined, from_pixels(self.batch["synthetic_photos"][:, 0, ..., :3]))
+        return F.l1_loss(self.imagined, from_pixels(self.batch["synthetic_photos"][:, 0, ..., :3]))
 
     def _sample(self, moments: Tensor) -> Tensor:
         mean, log_variance = moments.chunk(2, 1)
@@ -167,9 +167,15 @@ CYCLE_PLUS: Terms = (  # Eq. 5
     Term("cycle_photo", "cycle", "E_I T_IS T_SI", lambda x: pull(x.z_isi, towards=x.z_i)),
     Term("cycle_sketch", "cycle", "E_I T_IS T_SI", lambda x: pull(x.nets.T_IS(x.z_isi), towards=x.z_is)),
 )
-PAINTED: Terms = (
+PAINTED = (
     Term("painted", "reconstruction", "E_I T_IS G_S", Latents.painted_loss, ("synthetic_photos",)),
-    Term("painted_photo", "reconstruction", "E_S T_SI G_I", Latents.painted_photo_loss, ("photos", "synthetic_photos")),
+    Term(
+        "painted_photo",
+        "reconstruction",
+        "E_S T_SI G_I",
+        lambda x: IMAGINED_WEIGHT * x.painted_photo_loss(),
+        ("photos", "synthetic_photos"),
+    ),
 )
 
 # The supervised baselines' terms, which need a batch's sketches to be paired with its photos.

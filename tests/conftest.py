@@ -157,3 +157,4 @@ def quick_validation(monkeypatch):
     monkeypatch.setattr("photo2strokes.model.networks.Networks.VALIDATION_TRIES", 1)
     monkeypatch.setattr("photo2strokes.model.freehand.networks.FreehandNetworks.VALIDATION_PHOTOS", 2)
     monkeypatch.setattr("photo2strokes.model.freehand.pen.rollout.MOVES_PER_POINT", 0.1)  # an untrained pen never ends
+    monkeypatch.setattr("photo2strokes.model.freehand.pen.critique.MOVES", 6)

@@ -20,13 +20,13 @@ from photo2strokes.model.freehand.pen.polar import BINS
 from photo2strokes.model.freehand.pen.preferences import MoveFeatures
 from photo2strokes.model.freehand.pen.rollout import TEMPERATURE
 from photo2strokes.model.networks import from_pixels, mean_of
-from photo2strokes.model.objective import GAN_ON_DATA, Adversary, Latents, Term, Terms
+from photo2strokes.model.objective import GAN_ON_DATA, PAINTED, Adversary, Latents, Term, Terms
 
 EDGE_MAP_WEIGHT = 20  # so that it outweighs Eq. 5's three L1s
-PREFERENCE_PRIOR = 2e-5
-WARP_WEIGHT, MOVE_WEIGHT = 3e-6, 1e-4  # per square pixel between a line and the edges
+PREFERENCE_PRIOR = 5e-6
+WARP_WEIGHT, MOVE_WEIGHT = 3e-6, 5e-5  # per square pixel between a line and the edges
 DETAIL_WEIGHT = 0.02
-REPAINTING_WEIGHT = 8
+REPAINTING_WEIGHT, PAINTED_PHOTO_WEIGHT = 2, 1  # larger L1s would drown D_I
 
 
 def pen_loss(x: Latents) -> Tensor:
@@ -116,5 +116,6 @@ COMPANIONS: Mapping[str, Terms] = {
         Term("cycle_warp", "cycle", "G_S.warp", lambda x: WARP_WEIGHT * _decoder(x).warp.variance()),
         Term("cycle_detail", "cycle", "G_S.detail", detail_loss, _PHOTOS),
     ),
+    "painted": (replace(PAINTED[1], loss=lambda x: PAINTED_PHOTO_WEIGHT * x.painted_photo_loss()),),
     "cycle": (Term("cycle_repainting", "cycle", "E_S T_SI G_I", repainting_loss, _PHOTOS),),
 }

@@ -20,8 +20,9 @@ WAVER_CHORDS, WAVERS = (4, 8), np.radians([2, 3.5, 5, 7, 10, 14, 19, 25, 33, 45,
 STROKE_LENGTHS = np.geomspace(0.02, 6, BINS - 1)
 NEAR, OWN_LINE = 0.012, 6  # ink is drawn twice within this distance of ink that was laid over so many steps before
 MAX_POINTS = 6000
-SHARPNESS = 4.0
-WAVER_WEIGHT = 4.0  # most points do not waver at all, so these distances are small
+SHARPNESS = 2.5
+WEIGHTS = np.array([1, 0.3, 1, 0.5, 1, 2, 1, 1])
+"""Of each measure. A stroke's length depends on what is drawn, and the widest turns are what the eye sees first."""
 
 
 def histograms(sketch: Sketch) -> np.ndarray:
@@ -41,7 +42,7 @@ def histograms(sketch: Sketch) -> np.ndarray:
 
 
 def likeness(ours: Sequence[np.ndarray] | np.ndarray, theirs: Sequence[np.ndarray] | np.ndarray) -> float:
-    """Returns exp(−4 ‖d‖) for two sets of sketches' histograms.
+    """Returns exp(−2.5 ‖d‖) for two sets of sketches' histograms.
 
     d holds the total variation distance for direction, and the Kolmogorov–Smirnov distance for each other measure.
     A measure counts for less if few strokes are long enough to have it.
@@ -50,8 +51,7 @@ def likeness(ours: Sequence[np.ndarray] | np.ndarray, theirs: Sequence[np.ndarra
     totals = counts.sum(2, keepdims=True).clip(min=1)
     direction, *others = np.subtract(*counts / totals)
     distances = [abs(direction).sum() / 2, *abs(np.cumsum(others, 1)).max(1)]
-    weights = (totals / totals.max(1, keepdims=True)).min(0)[:, 0]
-    weights[-len(WAVER_CHORDS) :] *= WAVER_WEIGHT
+    weights = WEIGHTS * (totals / totals.max(1, keepdims=True)).min(0)[:, 0]
     return float(np.exp(-SHARPNESS * np.sqrt(weights @ np.square(distances))))
 
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from photo2strokes.data_shards.raster import Pixels
 
 SCORE, LIKENESS, SCORE_ERROR = "validation/score", "validation/likeness", "validation/standard_error"
-SCORE_VERSION = 3
+SCORE_VERSION = 4
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def guide_lines(strokes: Sequence[Floats], random: Random, strength: float = 1.0
 
     The more is taken out, the more freely a pen learns to depart from its lines. `strength` scales that, from 0 to 1.
     """
-    amount, blur = strength * random.random(), BLUR[0] * (BLUR[1] / BLUR[0]) ** (strength * random.random() ** 0.7)
+    amount, blur = strength * random.random(), BLUR[0] * (BLUR[1] / BLUR[0]) ** (strength * random.uniform(0.45, 1))
     strokes = _bridged(strokes, strength * random.uniform(*BRIDGE))
     if random.random() < STRAIGHT_CHANCE:
         plain = [_straightened(stroke, MAX_STRAIGHTENING * amount) for stroke in strokes]

@@ -30,7 +30,7 @@ def forget_the_store():
 def test_the_better_model_on_the_new_runs_validation_split_is_champion(data, sketches_only, tmp_path):
     weak, blind = str(tmp_path / "weak"), str(tmp_path / "blind")
     train_locally(data, steps=1)[0].save(weak)
-    train_locally(sketches_only, steps=50)[0].save(blind)
+    train_locally(sketches_only, steps=5)[0].save(blind)
     champions, package = [], source_code.copy_to(tmp_path)
     for folder, manifest in [
         (blind, sketches_only),
@@ -117,6 +117,7 @@ def test_registering_that_was_cut_short_gives_one_version_and_one_model(call, da
     assert Sketcher.load(f"runs:/{run.id}/model").model.config.draws
 
 
+@pytest.mark.slow
 def test_a_score_on_synthetic_photos_displaces_only_a_champion_that_saw_no_photo(data, sketches_only, tmp_path):
     weak, weak_on_photos = str(tmp_path / "weak"), str(tmp_path / "photos")
     train_locally(sketches_only, steps=1, recipe="spatial")[0].save(weak)

@@ -51,7 +51,7 @@ def test_two_workers_gradient_and_updates_are_one_workers_on_the_same_batch_and_
     for worker in workers[recipe]:
         torch.testing.assert_close(worker["losses"], alone["losses"])
         for name, gradient in alone["gradients"].items():
-            assert relative_error(worker["gradients"][name], gradient) < 1e-4, name
+            assert (worker["gradients"][name] - gradient).norm() <= 1e-4 * gradient.norm(), name
         assert relative_error(worker["update"], alone["update"]) < 1e-3
     assert torch.equal(workers[recipe][0]["update"], workers[recipe][1]["update"])
 

@@ -14,10 +14,11 @@ from photo2strokes.data_shards.loading.stream import WorkerBatch
 from photo2strokes.data_shards.photos import line_map
 from photo2strokes.data_shards.preprocessing import Preprocessing
 from photo2strokes.data_shards.sketches import hand, ridges
-from photo2strokes.model.freehand.pen import exercises, polar
 from photo2strokes.model.freehand.batches import TileBatchMaker
+from photo2strokes.model.freehand.pen import exercises, polar, rollout
 from photo2strokes.model.freehand.pen.groups import LONGEST_SHARE, connected, joined, shares
 from photo2strokes.model.freehand.pen.network import DRAW, END, JUMP, Pen
+from photo2strokes.model.freehand.pen.preferences import FEATURES, MoveFeatures
 from tests.support.helpers import batch_of, flat, new_stepper
 
 
@@ -111,7 +112,7 @@ def exercise():
 
 
 def test_in_training_a_pen_begins_with_all_its_line_undrawn_and_ends_with_none(exercise):
-    state, seen = exercises._teacher_forced(*exercise)
+    state, seen, *_ = exercises.replayed(*exercise)
     amount, far = (seen[..., channel].expm1().sum((1, 2)) for channel in (0, 2))
     kinds, groups = exercise[1][0, :, 4:].T
     for group in (0, 1):
@@ -127,7 +128,7 @@ def test_a_pen_samples_the_moves_that_it_has_learnt(exercise):
     torch.manual_seed(0)
     pen = Pen(32)
     optimizer = torch.optim.Adam(pen.parameters(), 1e-2)
-    state, seen = exercises._teacher_forced(*exercise)
+    state, seen, *_ = exercises.replayed(*exercise)
     rows = ((exercise[1][0, :, 4] != END) & (exercise[1][0, :, 5] >= 0)).nonzero()[:12, 0]
     state, seen, following = polar.PenState(*(field[rows] for field in state)), seen[rows], exercise[1][0, rows + 1]
     wanted_kinds, wanted = following[:, 4].long(), following[:, :2] - state.position
@@ -136,8 +137,24 @@ def test_a_pen_samples_the_moves_that_it_has_learnt(exercise):
         optimizer.zero_grad()
         pen(seen, state).loss(wanted_kinds, wanted).mean().backward()
         optimizer.step()
-    kinds, moves = pen(seen, state).sample(torch.rand(len(rows), 4), 0.1)
+    kinds, moves = pen(seen, state).sample(torch.rand(len(rows), 3), 0.1)
     assert torch.equal(kinds, wanted_kinds) and (moves - wanted).norm(dim=1).max() < 1.5
+
+
+def test_a_choices_score_is_the_weighted_sum_of_its_features(exercise):
+    taught = exercises.replayed(*exercise)
+    features, weights = MoveFeatures.of(taught.seen, taught.state), torch.randn(FEATURES)
+    chances = torch.randn(len(taught.seen), 2 * polar.BINS + 1).mul(4).softmax(1)
+    torch.testing.assert_close((features.scores(weights) * chances).sum(1), features.mean(chances) @ weights)
+
+
+def test_a_pen_draws_the_same_alone_and_beside_longer_ones_and_begins_with_a_jump():
+    pen, uniform = Pen(32), torch.rand(2, 40, 3)
+    lines = [hand.evenly_spaced(np.float32([(0, 0), (length, 20)]), 2.5) for length in (40, 200)]
+    both, _ = rollout.rollout(pen, torch.from_numpy(rollout.padded(lines, 90)), uniform, 0.4)
+    alone, _ = rollout.rollout(pen, torch.from_numpy(rollout.padded(lines[:1], 20)), uniform[:1], 0.4)
+    torch.testing.assert_close(both[:1, :6], alone[:, :6], atol=0.01, rtol=0)
+    assert (both[:, 1, 2] == JUMP).all() and (both[0, 1 + rollout.most_moves(len(lines[0])) :, 2] == END).all()
 
 
 def test_a_pen_whose_weights_have_run_away_still_makes_finite_moves():
@@ -155,7 +172,7 @@ def test_a_tile_and_its_line_map_stay_aligned_and_a_data_sets_own_line_map_is_us
     photo = cv2.circle(np.full((256, 256, 3), 255, np.uint8), (128, 128), 50, (200, 40, 40), -1)
     maker = TileBatchMaker(1, {"photos", "edges"}, Preprocessing(), 512)
     record = shards.photo_record("a", photo, Sketch(()))
-    pixels, lines = maker.decode_photo(record)
+    pixels, lines, _ = maker.decode_photo(record)
     samples = Samples([0], [Sketch((ring(0.5, 0.5, 0.3),)).rows()], [pixels], [lines])
     for seed in range(4):
         batch = maker(maker.cropped(replace(samples, seed=[seed])))

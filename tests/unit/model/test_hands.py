@@ -18,10 +18,13 @@ from photo2strokes.data_shards.synthetic.doodles import doodle
 from photo2strokes.data_shards.synthetic.hands import HANDS
 from photo2strokes.model.builtin import BUILTIN_FOLDERS
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.freehand import exercises, guides, warp
+from photo2strokes.model.freehand import detail, warp
+from photo2strokes.model.freehand.pen import critique, exercises, guides, polar, preferences, rollout
+from photo2strokes.model.freehand.pen.network import DRAW, JUMP
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Objective, Weights
 from photo2strokes.model.training.likeness import histograms, likeness
+from photo2strokes.model.training.optimizer import Optimizer
 from photo2strokes.model.training.validation import Validator
 from tests.support.helpers import (
     CPU,
@@ -50,21 +53,20 @@ def packed(sketches, folder):
     ]
 
 
-@pytest.mark.parametrize("name", ["zigzag", "dashed", "overlapping", "twice"])
+@pytest.mark.parametrize("name", ["zigzag", "dashed", "sketchy", "twice"])
 def test_guide_lines_mostly_show_the_shape_and_not_the_hand(name):
     random, girth = np.random.default_rng(0), 2 * np.pi * 0.4 * 512
     (ring,) = CIRCLE.strokes
-    own = {
-        "twice": Sketch((ring, ring + 0.006)),
-        "overlapping": Sketch(
-            tuple(ring[max(0, n - 3) : n + 21] + 0.003 * (-1) ** (n // 20) for n in range(0, 200, 20))
-        ),
-    }
-    drawn = own.get(name) or HANDS[name](CIRCLE, random)
+    drawn = Sketch((ring, ring + 0.006)) if name == "twice" else HANDS[name](CIRCLE, random)
     made = [guides.guide_lines([512 * stroke for stroke in drawn.strokes], random) for _ in range(15)]
     assert np.median([len(lines) for lines in made]) <= 2
     assert np.median([Sketch(tuple(lines)).ink_length for lines in made]) == pytest.approx(girth, rel=0.06)
-    assert np.median([abs(np.hypot(*(np.concatenate(lines) - 256).T) - 0.4 * 512).mean() for lines in made]) < 4
+
+    def off_the_ring(lines):
+        return abs(np.hypot(*(np.concatenate(lines) - 256).T) - 0.4 * 512).mean()
+
+    missed = off_the_ring([512 * s for s in drawn.strokes]) if name == "sketchy" else 0  # long strokes that lie aside
+    assert np.median(list(map(off_the_ring, made))) < np.hypot(4, missed)
 
 
 def test_a_stroke_too_long_for_a_row_is_learnt_in_pieces_each_with_its_own_lines(monkeypatch):
@@ -111,8 +113,11 @@ def test_sketches_alone_teach_only_the_pen_of_a_model_that_has_seen_photos(
 ):
     train_locally(data, recipe="freehand", steps=1)[0].save(folder := str(tmp_path / "start"))
     model, recorder = train_locally(sketches_only, init_from=folder, steps=2)
-    assert changed_networks(model, Model.load(folder).nets) == {"G_S"}
-    assert {name for r in recorder.reports for name in r.metrics if "loss/" in name} == {"loss/pen", "loss/generators"}
+    assert changed_networks(model, Model.load(folder).nets) == {"G_S", "D_S"}
+    assert changed_networks(SimpleNamespace(nets=model.nets.G_S), Model.load(folder).nets.G_S) == {"pen"}
+    assert {name for r in recorder.reports for name in r.metrics if "loss/" in name} == {
+        f"loss/{name}" for name in ("pen", "gan_moves", "D_S.moves", "cycle_moves", "generators", "discriminators")
+    }
 
 
 def test_without_photos_a_model_gets_no_credit_for_copying_a_hand_from_pictures_of_it(tmp_path):
@@ -124,35 +129,86 @@ def test_without_photos_a_model_gets_no_credit_for_copying_a_hand_from_pictures_
 
 def test_a_warp_moves_points_as_far_as_its_variance_says_and_neighbours_alike():
     moved = warp.Warp()
-    moved.amplitudes.data = torch.tensor([5.0, 2.0, 0.5]).view(3, 1, 1) / moved.scales
+    moved.amplitudes.data = torch.tensor([5.0, 2.0]).view(2, 1, 1) / moved.scales
     moves = moved(torch.tensor([[100.0, 100], [103, 100]]), torch.randn(20_000, *warp.NOISE_SHAPE)).detach()
-    assert float(moves.square().mean()) == pytest.approx(29.25, rel=0.05)
-    assert moved.variance().item() == 29.25
+    assert float(moves.square().mean()) == pytest.approx(29, rel=0.05)
+    assert moved.variance().item() == 29
     assert moves.diff(dim=1).square().mean() < 0.1
+
+
+def trained_against_d_s(names, parts, latents, steps, gamma=30):
+    """Trains parts of G_S on some terms alone. `latents` gives a step's stand-in for `Latents`."""
+    nets = new_networks(recipe="freehand")
+    terms = tuple(term for term in objective_of("freehand").terms if term.name in names)
+    objective, noise = Objective(terms, Weights(0.01, 60, gamma)), Noise(4, slice(None), CPU)
+    optimizer = Optimizer(nets, ("G_S", "D_S"), torch.float32)
+    optimizer.momenta = {}
+    own = [parameter for name, parameter in nets.named_parameters() if name.startswith(parts)]
+    for step in range(steps):
+        losses = objective.losses(SimpleNamespace(nets=nets, noise=noise.seed(step), **latents(nets, noise)))
+        nets.zero_grad()
+        losses["generators"].backward(inputs=own, retain_graph=True)
+        losses["discriminators"].backward(inputs=list(nets.D_S.parameters()))
+        optimizer.step(2e-3 * (1 - step / steps), {})
+    return nets
+
+
+def as_paths(sketches):
+    rows = torch.from_numpy(np.stack([sketch.rows() for sketch in sketches]))
+    return 512 * rows[..., :2], torch.where(rows[..., 2].roll(1, 1) > 0, JUMP, DRAW)
+
+
+def test_stretches_follow_a_line_across_small_gaps_and_never_across_large_ones(monkeypatch):
+    monkeypatch.setattr(warp, "BLUR", 0)
+    dashes = [np.float32([(x, 0.1), (x + 0.08, 0.1)]) for x in np.arange(0, 0.9, 0.1)]
+    short = [np.float32([(0.5, y), (0.7, y)]) for y in np.arange(0.2, 1.05, 0.1)]
+    found = warp.stretches(*as_paths([Sketch((*short, *dashes))]), Noise(1, slice(None), CPU).seed(0))[0]
+    torch.testing.assert_close(found.diff(dim=1), torch.tensor([warp.STEP, 0]).expand(16, 7, 2), atol=0.01, rtol=0)
+    assert np.ptp(found[:, 0, 0].numpy()) > 200 and (found[..., 1] - 51.2).abs().max() < 0.01
 
 
 @pytest.mark.parametrize(("wobble", "least", "most"), [(0, 0, 1.5), (0.008, 3, 12)])
 def test_d_s_bends_ruled_lines_only_if_the_sketches_lines_are_bent(wobble, least, most):
-    nets, random = new_networks(recipe="freehand"), np.random.default_rng(0)
-    ruled = Sketch(tuple(np.float32([(0, n / 9), (1, n / 9)]) for n in range(9)))
-    terms = [term for term in objective_of("freehand").terms if term.name in ("gan_stretches", "cycle_warp")]
-    objective, noise = Objective(tuple(terms), Weights(0.01, 60, 30)), Noise(4, slice(None), CPU)
-    sides = {"generators": list(nets.G_S.warp.parameters()), "discriminators": list(nets.D_S.stretches.parameters())}
-    adam = torch.optim.Adam([*sides["generators"], *sides["discriminators"]], betas=(0.5, 0.999))
+    ruled = hand.divided(Sketch(tuple(np.float32([(0, n / 9), (1, n / 9)]) for n in range(9))))
+    random = np.random.default_rng(0)
 
-    def sampled(height):
-        bent = (hand.bent(hand.divided(ruled), height, 12, random).strokes for _ in range(4))
-        return torch.from_numpy(np.stack([warp.stretches([512 * s for s in strokes], random) for strokes in bent]))
+    def latents(nets, noise):
+        people, own = (as_paths([hand.bent(ruled, height, 12, random) for _ in range(4)]) for height in (wobble, 0))
+        drawn = {"peoples_stretches": warp.stretches(*people, noise), "own_stretches": warp.stretches(*own, noise)}
+        return {"drawn": SimpleNamespace(**drawn)}
 
-    for step in range(200):
-        batch = {"stretches": sampled(wobble), "drawn_stretches": sampled(0)}
-        losses = objective.losses(SimpleNamespace(nets=nets, batch=batch, noise=noise.seed(step)))
-        adam.zero_grad()
-        for side, parameters in sides.items():
-            losses[side].backward(inputs=parameters, retain_graph=True)
-        adam.param_groups[0]["lr"] = 6e-3 * (1 - step / 200)
-        adam.step()
+    nets = trained_against_d_s(("gan_stretches", "cycle_warp"), "G_S.warp", latents, 200)
     assert least <= nets.G_S.warp.variance().sqrt() < most
+
+
+@pytest.mark.parametrize(("peoples", "gamma", "learnt"), [(0.25, 0, 0.25), (0.75, 0, 0.75), (0.25, 3000, 0.5)])
+def test_d_s_teaches_how_much_to_draw_and_cycle_plus_holds_it_to_the_edges(peoples, gamma, learnt):
+    def curves():
+        amounts = torch.randn(4, 1).mul(0.3).exp().expand(4, 40) * 0.008
+        return torch.stack([torch.linspace(0, 1, 40).expand(4, 40), amounts], 2)
+
+    def latents(nets, noise):
+        return {"batch": {"curves": curves(), "log_covers": detail.log_cover(curves(), peoples)}}
+
+    nets = trained_against_d_s(("gan_detail", "cycle_detail"), "G_S.detail", latents, 200, gamma)
+    assert nets.G_S.detail.level(0.5) == pytest.approx(learnt, abs=0.07)
+    assert (nets.G_S.detail.level(0), nets.G_S.detail.level(1)) == (0, 1)
+
+
+def test_d_s_alone_teaches_a_pen_to_prefer_the_directions_of_a_hand(monkeypatch):
+    monkeypatch.setattr(critique, "MOVES", 6)
+    random = np.random.default_rng(0)
+    hatching = Sketch(tuple(np.float32([(x, 0.1), (x, 0.9)]) for x in (0.2, 0.5, 0.8)))
+    rows = [exercises.exercises([hatching], random) for _ in range(4)]
+    batch = {name: torch.from_numpy(np.stack([row[name][:64] for row in rows])) for name in rows[0]}
+    batch["pen_lines"] = torch.from_numpy(rollout.padded([100 * CIRCLE.strokes[0][::8]] * 16, 25)).unflatten(0, (4, 4))
+
+    def latents(nets, noise):
+        return {"drawn": nets.without_gradient(batch, noise)}
+
+    pen = trained_against_d_s(("gan_moves",), "G_S.pen.preferences", latents, 15).G_S.pen
+    right, down, left, up = pen.preferences.split(preferences.SIZES)[1][:: polar.ANGLES // 4]
+    assert down > 0 > max(right, left, up)
 
 
 def test_each_shipped_hand_has_its_trait_and_another_name_is_refused():

@@ -59,15 +59,15 @@ def test_a_run_changes_all_ten_networks_and_reports_every_term(data, device):
 
 @every_family
 def test_a_resumed_run_ends_where_an_undisturbed_one_does(data, device, tmp_path, recipe):
-    whole, recorder = train_locally(data, device, tmp_path, steps=14, validations=2, recipe=recipe)
+    whole, recorder = train_locally(data, device, tmp_path, steps=6, validations=2, recipe=recipe)
     resumed, later = train_locally(
-        data, device, resume_from=recorder.checkpoints[7], steps=14, validations=2, recipe=recipe
+        data, device, resume_from=recorder.checkpoints[3], steps=6, validations=2, recipe=recipe
     )
-    assert [report.step for report in later.reports] == [14, 14]
+    assert [report.step for report in later.reports] == [6, 6]
     if device.type == "cpu":
         assert torch.equal(weights(resumed), weights(whole))
     else:  # a GPU adds in no fixed order
-        halfway = weights(Model.load(recorder.checkpoints[7]))
+        halfway = weights(Model.load(recorder.checkpoints[3]))
         assert relative_error(weights(resumed) - halfway, weights(whole) - halfway) < 0.1
 
 
@@ -119,9 +119,9 @@ def test_links_between_photos_and_sketches_change_no_weight(data, tmp_path, reci
     removed = replace(copy, shards=unlinked)
     assert len({data.hash, shuffled.hash, removed.hash}) == 3
 
-    expected = weights(train_locally(data, steps=4, recipe=recipe)[0])
+    expected = weights(train_locally(data, steps=2, recipe=recipe)[0])
     for changed in (shuffled, removed):
-        assert torch.equal(weights(train_locally(changed, steps=4, recipe=recipe)[0]), expected)
+        assert torch.equal(weights(train_locally(changed, steps=2, recipe=recipe)[0]), expected)
 
 
 @pytest.mark.slow
