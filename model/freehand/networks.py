@@ -44,7 +44,7 @@ class FreehandNetworks(Networks):
     CAPTURED_BY_DEFAULT, USES_MUON, FINDS_EDGES = False, True, True
     PRETRAINED_RATE = 0.1
     OWN_RATES = MappingProxyType(  # these hold the hand, and most are a few numbers that must move far
-        {"G_S.pen.preferences": 25.0, "G_S.pen": 2.0, "G_S.warp": 3.0, "G_S.detail": 15.0}
+        {"G_S.pen.preferences": 15.0, "G_S.pen": 2.0, "G_S.warp": 3.0, "G_S.detail": 15.0}
         | {"D_S.moves": 150.0, "D_S.stretches": 6.0, "D_S.detail": 150.0}
         | {"T_SI": 1.0, "G_I": 1.0, "D_I": 2.0}  # what photos look like differs from one set to the next
     )

@@ -23,8 +23,8 @@ from photo2strokes.model.networks import from_pixels, mean_of
 from photo2strokes.model.objective import GAN_ON_DATA, PAINTED, Adversary, Latents, Term, Terms
 
 EDGE_MAP_WEIGHT = 20  # so that it outweighs Eq. 5's three L1s
-PREFERENCE_PRIOR = 5e-6
-WARP_WEIGHT, MOVE_WEIGHT = 3e-6, 5e-5  # per square pixel between a line and the edges
+PREFERENCE_PRIOR = 1e-5
+WARP_WEIGHT, MOVE_WEIGHT = 3e-6, 1e-4  # per square pixel between a line and the edges
 DETAIL_WEIGHT = 0.02
 REPAINTING_WEIGHT, PAINTED_PHOTO_WEIGHT = 2, 1  # larger L1s would drown D_I
 
@@ -32,24 +32,24 @@ REPAINTING_WEIGHT, PAINTED_PHOTO_WEIGHT = 2, 1  # larger L1s would drown D_I
 def pen_loss(x: Latents) -> Tensor:
     """Returns −log p(strokes | lines), and a Gaussian prior that keeps the pen's preferences small."""
     pen = _decoder(x).pen
-    return exercises.loss(pen, x.drawn.taught) + PREFERENCE_PRIOR * pen.preferences.square().sum()
+    return exercises.loss(pen, x.drawn.taught) + PREFERENCE_PRIOR * pen.preferences.weights.square().sum()
 
 
 def real_moves(x: Latents) -> Tensor:
     moves = x.drawn.peoples_moves
-    return MoveFeatures.of(moves.seen, moves.state).mean(moves.chosen())
+    return _features(x, moves).mean(moves.chosen())
 
 
 def drawn_moves(x: Latents) -> Tensor:
     """Returns the features of the moves that the pen made, with the gradient of their expected values."""
     moves, probabilities = x.drawn.own_moves, _next_moves(x).probabilities(TEMPERATURE)
-    return MoveFeatures.of(moves.seen, moves.state).mean(moves.chosen() + probabilities - probabilities.detach())
+    return _features(x, moves).mean(moves.chosen() + probabilities - probabilities.detach())
 
 
 def move_loss(x: Latents) -> Tensor:
-    """Returns the expected square of the distance from the pen's next line to the edges."""
+    """Returns the expected square of the distance from the end of the pen's next line to the edges."""
     lines = (_next_moves(x).logits[:, BINS:-1] / TEMPERATURE).softmax(1)
-    return MOVE_WEIGHT * (lines * x.drawn.strays).sum(1).mean()
+    return MOVE_WEIGHT * (lines * _features(x, x.drawn.own_moves).off_the_lines.square()).sum(1).mean()
 
 
 def warped_stretches(x: Latents) -> Tensor:
@@ -81,6 +81,10 @@ def repainting_loss(x: Latents) -> Tensor:
 
 def _decoder(x: Latents) -> SketchDecoder:
     return cast(SketchDecoder, x.nets.G_S)
+
+
+def _features(x: Latents, moves: exercises.Moves) -> MoveFeatures:
+    return _decoder(x).pen.preferences.features(moves.seen, moves.state)
 
 
 def _next_moves(x: Latents) -> NextMove:

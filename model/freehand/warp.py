@@ -16,7 +16,7 @@ from photo2strokes.model.noise import Noise
 FREQUENCIES, WAVES = (5.0, 12.0), 4  # each band's typical radians per page, and its number of sine waves
 NOISE_SHAPE = (len(FREQUENCIES), WAVES, 5)
 FIRST_AMPLITUDE = 0.2  # pixels; at 0 an amplitude would have no gradient
-PIXELS_PER_WEIGHT = (120.0, 40.0)  # a short wave bends a line more, and would otherwise be learnt first
+PIXELS_PER_WEIGHT = (70.0, 40.0)  # a short wave bends a line more, and would otherwise be learnt first
 STRETCHES, POINTS, STEP = 16, 8, 16.0  # for each sample; of a stretch; pixels between those
 STRETCH_LENGTH, MAX_GAP = (POINTS - 1) * STEP, 24.0
 BLUR = 1.2  # pixels of noise, or D_S would tell sketches by their being stored as polygons

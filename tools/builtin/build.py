@@ -35,7 +35,7 @@ PREPROCESSING = Preprocessing(image_size=512, max_points=256, tolerance=0.003)
 VALIDATION_PHOTOS, PHOTO_SHARDS = 12, 2
 SKETCHES_PER_CLASS, FACE_SHEETS = 45, 450
 DRAWING = ("E_I", "G_S", "T_IS")
-MINUTES = {"cuda": 5.0, "cpu": 90.0}  # of each stage
+MINUTES = {"cuda": 5.0, "cpu": 60.0}  # of each stage
 FULL_OBJECTIVE = {"learning_rate": 1.5e-3, "validations": 1}
 
 
@@ -86,7 +86,7 @@ def main() -> None:
     parser.add_argument("--quickdraw", required=True, help="a folder of Quick, Draw! ndjson files")
     parser.add_argument("--photos", required=True, type=Path, help="a folder that holds the labelled photos")
     parser.add_argument("--out", required=True, type=Path)
-    parser.add_argument("--minutes", type=float, help="of each stage (default: 5 on a GPU, 90 on a CPU)")
+    parser.add_argument("--minutes", type=float, help="of each stage (default: 5 on a GPU, 60 on a CPU)")
     parser.add_argument("settings", nargs="*", metavar="NAME=VALUE", help="changes to the last stage's settings")
     options = parser.parse_args()
     if not (options.out / "data" / FORMAT.file).exists():

@@ -9,18 +9,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from photo2strokes.model.accelerate import fused
 from photo2strokes.model.freehand import warp
-from photo2strokes.model.freehand.pen import polar
 from photo2strokes.model.freehand.pen.exercises import PADDING, Moves, replayed
 from photo2strokes.model.freehand.pen.network import END, NOISE_PER_MOVE, NextMove, Pen
-from photo2strokes.model.freehand.pen.polar import ANGLES, RINGS
 from photo2strokes.model.freehand.pen.rollout import TEMPERATURE, rollout
 from photo2strokes.model.noise import Noise
 
 PENS, POINTS, MOVES = 4, 160, 28  # of each row; of each pen, at most; likewise
 OWN_MOVES, PEOPLES_MOVES = 48, 128  # that are judged, in each row
-MAX_STRAY = 20.0  # pixels
 
 
 class Samples(NamedTuple):
@@ -28,8 +24,6 @@ class Samples(NamedTuple):
     own_moves: Moves
     next_moves: NextMove
     """What the pen could have done in place of each of its own, before its preferences."""
-    strays: Tensor
-    """(own moves, BINS): the square of the distance from the edges to the middle of a line to each bin."""
     peoples_stretches: Tensor
     own_stretches: Tensor
 
@@ -43,13 +37,11 @@ def sampled(pen: Pen, lines: Tensor, taught: Moves, peoples_paths: Tensor, noise
     places, kinds = paths.split(2, 2)
     points = torch.cat([lines[..., :2], PADDING * (1 - lines[..., 2:])], 2)
     drawn = replayed(points, torch.cat([places, places, kinds, 0 * kinds], 2))
-    picks = _free_choices(drawn, noise.uniform(OWN_MOVES))
-    own = drawn.at(picks)
+    own = drawn.at(_free_choices(drawn, noise.uniform(OWN_MOVES)))
     return Samples(
         taught.at(_free_choices(taught, noise.uniform(PEOPLES_MOVES))),
         own,
         pen(own.seen, own.state),
-        _strays(lines[picks // paths.shape[1], :, :2] - own.state.position[:, None]),
         warp.stretches(peoples_paths[..., :2], peoples_paths[..., 4], noise),
         warp.stretches(places.reshape(rows, -1, 2), kinds.reshape(rows, -1), noise),
     )
@@ -61,11 +53,3 @@ def _free_choices(moves: Moves, uniform: Tensor) -> Tensor:
     counts = is_free.view(len(uniform), -1).cumsum(1).float()
     picks = torch.searchsorted(counts, uniform * counts[:, -1:], right=True).clamp(max=counts.shape[1] - 1)
     return (picks + counts.shape[1] * torch.arange(len(picks), device=picks.device)[:, None]).flatten()
-
-
-@fused
-def _strays(points: Tensor) -> Tensor:
-    """`points` are each pen's own, relative to it. Every other one is near enough."""
-    bins = torch.cartesian_prod(*(torch.arange(size, device=points.device) for size in (ANGLES, RINGS)))
-    (x, y), (middle_x, middle_y) = points[:, ::2, :, None].unbind(2), polar.from_polar(bins + 0.5).T / 2
-    return ((x - middle_x).square() + (y - middle_y).square()).amin(1).clamp(max=MAX_STRAY**2)

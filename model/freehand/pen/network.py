@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from photo2strokes.model.accelerate import reduced_precision
 from photo2strokes.model.freehand.pen import polar
 from photo2strokes.model.freehand.pen.polar import ANGLES, BIN_CHANNELS, BINS, RINGS, PenState
-from photo2strokes.model.freehand.pen.preferences import FEATURES, MoveFeatures
+from photo2strokes.model.freehand.pen.preferences import Preferences
 
 JUMP, DRAW, END = range(3)
 NOISE_PER_MOVE = 3
@@ -91,7 +91,7 @@ class Pen(nn.Module):
         """How much the hand favours lines in each direction, whatever it sees."""
         self.aim_damping = nn.Parameter(torch.zeros(RINGS, 2))
         """How little it aims at the lines' centroid within a bin."""
-        self.preferences = nn.Parameter(torch.zeros(FEATURES))
+        self.preferences = Preferences()
 
     def preferred(self, learnt: NextMove, seen: Tensor, state: PenState) -> NextMove:
         """Returns the distribution that the pen draws from: that of `forward`, with its preferences added.
@@ -102,7 +102,7 @@ class Pen(nn.Module):
         is_waiting = (state.last_move == 0).all(1, keepdim=True)
         must_go_on = is_waiting | (left > (MAX_SHARE_LEFT * lines).clamp(min=MAX_LEFT))[:, None]
         barred = torch.cat([F.pad(is_waiting.expand(-1, BINS), (BINS, 0)), must_go_on], 1)
-        logits = learnt.logits + MoveFeatures.of(seen, state).scores(self.preferences)
+        logits = learnt.logits + self.preferences.features(seen, state).scores(self.preferences.weights)
         return learnt._replace(logits=logits.masked_fill(barred, RULED_OUT))
 
     def forward(self, seen: Tensor, state: PenState) -> NextMove:

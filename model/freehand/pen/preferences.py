@@ -5,7 +5,7 @@ drifts from the hand. So D_S judges each move by a few features, and the pen lea
 Shapes: N pens, each with 2 · BINS + 1 choices, as in `NextMove.logits`.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,9 +14,10 @@ from torch import Tensor, nn
 from photo2strokes.model.freehand.pen import polar
 from photo2strokes.model.freehand.pen.polar import ANGLES, RINGS, PenState
 
-SIZES = (2 * RINGS, ANGLES, ANGLES, 2, 1)
-"""The features: a jump's or a line's length, a line's direction, its turn, retracing, and moving when all is drawn."""
+SIZES = (2 * RINGS, ANGLES, 2 * 3)
+"""A jump's or a line's length; a line's turn; and `of_bins` for each. Direction would depend on what is drawn."""
 FEATURES = sum(SIZES)
+UNIT, MAX_DISTANCE, SOFTNESS = 10.0, 30.0, 2.5  # pixels; the last is that of the minimum over the lines
 
 
 class MoveFeatures(NamedTuple):
@@ -26,36 +27,45 @@ class MoveFeatures(NamedTuple):
     """(N, ANGLES): each direction's angle from the last move's, in bins."""
     is_down: Tensor
     """(N, 1)"""
-    retraced: Tensor
-    """(N, 1, ANGLES, RINGS): the share of the line on the way to each bin that has ink already."""
-    is_finished: Tensor
-    """(N, 1): near 1 if no line is far from the ink."""
+    of_bins: Tensor
+    """(N, 3, BINS): the distance to any line and to an undrawn one, and how much of the line on the way has ink."""
 
-    @classmethod
-    def of(cls, seen: Tensor, state: PenState) -> Self:
-        heading = polar.to_polar(state.last_move)[:, :1].long()
-        lines, undrawn, far = seen[..., : polar.FAR + 1].expm1().cumsum(2).unbind(-1)
-        return cls(
-            (torch.arange(ANGLES, device=seen.device) - heading) % ANGLES,
-            state.is_down[:, None],
-            ((lines - undrawn) / (lines + 1))[:, None],
-            (-far[..., -1].sum(1, keepdim=True)).exp(),
-        )
+    @property
+    def off_the_lines(self) -> Tensor:
+        """Each bin's distance to the lines, in pixels."""
+        return UNIT * self.of_bins[:, 0]
 
     def mean(self, probabilities: Tensor) -> Tensor:
         """Returns (N, FEATURES): their expected values, given each choice's probability."""
         moves = probabilities[:, :-1].unflatten(1, (2, ANGLES, RINGS))
-        directions = moves[:, 1].sum(2)
-        turns = torch.zeros_like(directions).scatter(1, self.turns, directions) * self.is_down
-        needless = self.is_finished * moves.sum((1, 2, 3))[:, None]
-        return torch.cat([moves.sum(2).flatten(1), directions, turns, (moves * self.retraced).sum((2, 3)), needless], 1)
+        turns = torch.zeros_like(moves[:, 1, :, 0]).scatter(1, self.turns, moves[:, 1].sum(2)) * self.is_down
+        return torch.cat([moves.sum(2).flatten(1), turns, (moves.flatten(2) @ self.of_bins.mT).flatten(1)], 1)
 
     def scores(self, weights: Tensor) -> Tensor:
         """Returns the weighted sum of each choice's features."""
-        length, direction, turn, retracing, needless = weights.split(SIZES)
-        of_lines = F.pad((direction + turn[self.turns] * self.is_down)[:, None], (0, 0, 1, 0))[..., None]
-        moves = length.view(2, 1, RINGS) + of_lines + retracing.view(2, 1, 1) * self.retraced
-        return F.pad(moves.flatten(1) + needless * self.is_finished, (0, 1))
+        length, turn, of_bins = weights.split(SIZES)
+        turns = F.pad((turn[self.turns] * self.is_down)[:, None], (0, 0, 1, 0))
+        moves = (length.view(2, 1, RINGS) + turns[..., None]).flatten(2) + of_bins.view(2, -1) @ self.of_bins
+        return F.pad(moves.flatten(1), (0, 1))
+
+
+class Preferences(nn.Module):
+    nearness: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(torch.zeros(FEATURES))
+        centres = polar.from_polar(torch.cartesian_prod(torch.arange(ANGLES), torch.arange(RINGS)) + 0.5)
+        distances = (centres[:, None] - centres).norm(dim=2).clamp(max=2 * MAX_DISTANCE)
+        self.register_buffer("nearness", (-distances / SOFTNESS).exp(), persistent=False)
+
+    def features(self, seen: Tensor, state: PenState) -> MoveFeatures:
+        amounts = seen[..., :2].expm1().movedim(-1, 1)
+        nearness = amounts.flatten(2).clamp(max=1) @ self.nearness
+        distances = (-SOFTNESS * (nearness + 1e-9).log()).clamp(0, MAX_DISTANCE) / UNIT
+        lines, undrawn = amounts.cumsum(3).flatten(2).split(1, 1)
+        turns = (torch.arange(ANGLES, device=seen.device) - polar.to_polar(state.last_move)[:, :1].long()) % ANGLES
+        return MoveFeatures(turns, state.is_down[:, None], torch.cat([distances, (lines - undrawn) / (lines + 1)], 1))
 
 
 def move_discriminator() -> nn.Module:

@@ -18,7 +18,7 @@ from photo2strokes.model.freehand.batches import TileBatchMaker
 from photo2strokes.model.freehand.pen import exercises, polar, rollout
 from photo2strokes.model.freehand.pen.groups import LONGEST_SHARE, connected, joined, shares
 from photo2strokes.model.freehand.pen.network import DRAW, END, JUMP, Pen
-from photo2strokes.model.freehand.pen.preferences import FEATURES, MoveFeatures
+from photo2strokes.model.freehand.pen.preferences import FEATURES, Preferences
 from tests.support.helpers import batch_of, flat, new_stepper
 
 
@@ -143,9 +143,17 @@ def test_a_pen_samples_the_moves_that_it_has_learnt(exercise):
 
 def test_a_choices_score_is_the_weighted_sum_of_its_features(exercise):
     taught = exercises.replayed(*exercise)
-    features, weights = MoveFeatures.of(taught.seen, taught.state), torch.randn(FEATURES)
+    features, weights = Preferences().features(taught.seen, taught.state), torch.randn(FEATURES)
     chances = torch.randn(len(taught.seen), 2 * polar.BINS + 1).mul(4).softmax(1)
     torch.testing.assert_close((features.scores(weights) * chances).sum(1), features.mean(chances) @ weights)
+
+
+def test_a_moves_features_say_how_far_it_ends_from_the_lines():
+    here, line = torch.zeros(1, 2), torch.stack([torch.arange(0, 60, 2.5), torch.zeros(24)], 1)
+    state = polar.PenState(here, here + 1, torch.ones(1), here, torch.zeros(1))
+    seen = polar.view(state, torch.zeros(24, dtype=torch.long), line, torch.full([24], polar.FAR_INK))
+    ends = polar.bin_of(polar.to_polar(torch.tensor([[21.0, 0], [0, 12], [-200, 0]])))
+    assert Preferences().features(seen, state).off_the_lines[0, ends].tolist() == pytest.approx([0, 12, 30], abs=3)
 
 
 def test_a_pen_draws_the_same_alone_and_beside_longer_ones_and_begins_with_a_jump():

@@ -18,8 +18,8 @@ from photo2strokes.data_shards.synthetic.doodles import doodle
 from photo2strokes.data_shards.synthetic.hands import HANDS
 from photo2strokes.model.builtin import BUILTIN_FOLDERS
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.freehand import detail, warp
-from photo2strokes.model.freehand.pen import critique, exercises, guides, polar, preferences, rollout
+from photo2strokes.model.freehand import detail, terms, warp
+from photo2strokes.model.freehand.pen import critique, exercises, guides, rollout
 from photo2strokes.model.freehand.pen.network import DRAW, JUMP
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Objective, Weights
@@ -139,8 +139,8 @@ def test_a_warp_moves_points_as_far_as_its_variance_says_and_neighbours_alike():
 def trained_against_d_s(names, parts, latents, steps, gamma=30):
     """Trains parts of G_S on some terms alone. `latents` gives a step's stand-in for `Latents`."""
     nets = new_networks(recipe="freehand")
-    terms = tuple(term for term in objective_of("freehand").terms if term.name in names)
-    objective, noise = Objective(terms, Weights(0.01, 60, gamma)), Noise(4, slice(None), CPU)
+    chosen = tuple(term for term in objective_of("freehand").terms if term.name in names)
+    objective, noise = Objective(chosen, Weights(0.01, 60, gamma)), Noise(4, slice(None), CPU)
     optimizer = Optimizer(nets, ("G_S", "D_S"), torch.float32)
     optimizer.momenta = {}
     own = [parameter for name, parameter in nets.named_parameters() if name.startswith(parts)]
@@ -148,7 +148,8 @@ def trained_against_d_s(names, parts, latents, steps, gamma=30):
         losses = objective.losses(SimpleNamespace(nets=nets, noise=noise.seed(step), **latents(nets, noise)))
         nets.zero_grad()
         losses["generators"].backward(inputs=own, retain_graph=True)
-        losses["discriminators"].backward(inputs=list(nets.D_S.parameters()))
+        if "discriminators" in losses:
+            losses["discriminators"].backward(inputs=list(nets.D_S.parameters()))
         optimizer.step(2e-3 * (1 - step / steps), {})
     return nets
 
@@ -195,20 +196,24 @@ def test_d_s_teaches_how_much_to_draw_and_cycle_plus_holds_it_to_the_edges(peopl
     assert (nets.G_S.detail.level(0), nets.G_S.detail.level(1)) == (0, 1)
 
 
-def test_d_s_alone_teaches_a_pen_to_prefer_the_directions_of_a_hand(monkeypatch):
+@pytest.mark.parametrize("term", ["gan_moves", "cycle_moves"])
+def test_d_s_alone_or_cycle_plus_alone_teaches_a_pen_to_keep_to_its_lines(term, monkeypatch):
     monkeypatch.setattr(critique, "MOVES", 6)
     random = np.random.default_rng(0)
     hatching = Sketch(tuple(np.float32([(x, 0.1), (x, 0.9)]) for x in (0.2, 0.5, 0.8)))
     rows = [exercises.exercises([hatching], random) for _ in range(4)]
-    batch = {name: torch.from_numpy(np.stack([row[name][:64] for row in rows])) for name in rows[0]}
+    batch = {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
     batch["pen_lines"] = torch.from_numpy(rollout.padded([100 * CIRCLE.strokes[0][::8]] * 16, 25)).unflatten(0, (4, 4))
 
     def latents(nets, noise):
         return {"drawn": nets.without_gradient(batch, noise)}
 
-    pen = trained_against_d_s(("gan_moves",), "G_S.pen.preferences", latents, 15).G_S.pen
-    right, down, left, up = pen.preferences.split(preferences.SIZES)[1][:: polar.ANGLES // 4]
-    assert down > 0 > max(right, left, up)
+    def off_the_lines(nets):
+        drawn = SimpleNamespace(nets=nets, **latents(nets, Noise(4, slice(None), CPU).seed(0)))
+        return terms.move_loss(drawn)
+
+    taught = trained_against_d_s((term,), "G_S.pen.preferences", latents, 20)
+    assert off_the_lines(taught) < 0.6 * off_the_lines(new_networks(recipe="freehand"))
 
 
 def test_each_shipped_hand_has_its_trait_and_another_name_is_refused():

@@ -57,10 +57,21 @@ class Document:
 
     def marks(self, page: Size) -> list[Mark]:
         """Returns the painted shapes in painting order, in page pixels, not yet clipped to the page."""
+        self._expanded_size(self.root, 1, {})
         self._smallest_extent = 0.1 * max(page)
         matrix, viewport = svg_shapes.viewport_transform(self.style, (0, 0, *page))
         context = Context(viewport, self.style, matrix, self.style.opacity("opacity"), depth=1)
         return self._clipped(self._children(self.root, context), self.root, context)
+
+    def _expanded_size(self, element: Element, depth: int, known: dict[Element, int]) -> int:
+        """Counts the elements that <use> expands to, so that too many are refused before any is rendered."""
+        check_structure(depth, 0)
+        if element not in known:
+            shown = [self._linked(element)] if element.tag == "use" else list(element)
+            counted = [each for each in shown if each is not None and each.tag != "defs"]
+            known[element] = 1 + sum(self._expanded_size(each, depth + 1, known) for each in counted)
+            check_structure(depth, known[element])
+        return known[element]
 
     def _children(self, element: Element, context: Context) -> list[Mark]:
         children = [child for child in element if not child.get("requiredExtensions")]
