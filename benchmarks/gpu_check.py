@@ -1,4 +1,4 @@
-"""Runs everything that needs a GPU, without Ray or MLflow: the tests, the benchmark, and real training of each family.
+"""Runs everything that needs a GPU, without Ray or MLflow: the tests, the speeds, drawing, and real training.
 
     python -m benchmarks.gpu_check DATA --out DIR
 
@@ -11,7 +11,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -19,16 +21,23 @@ import torch
 from benchmarks import measure
 from photo2strokes.common import storage
 from photo2strokes.common.processes import usable_cores
-from photo2strokes.data_shards import raster
+from photo2strokes.data_shards import raster, shards
+from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.model.builtin import BUILTIN, BUILTIN_FOLDERS
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.recipes import FAMILIES
+from photo2strokes.model.evaluation.geometry import edge_distance
+from photo2strokes.model.model_config import ModelConfig
+from photo2strokes.model.objective import Objective, Weights, terms_of
+from photo2strokes.model.recipes import FAMILIES, RECIPES
 from photo2strokes.model.training import loop
 from photo2strokes.model.training.report import Report
 from photo2strokes.model.training.settings import Settings
+from photo2strokes.model.training.step import Stepper
 
 TESTS = ("cuda", "objective", "networks", "spatial", "loop", "recipes", "fast_paths")
-PARTS = ("tests", "benchmark", "paper", "spatial", "spatial-experimental", "freehand", "freehand-experimental")
+PARTS = ("tests", "drawing", "step", "benchmark", "freehand", "spatial", "paper")
+STEP_BATCH, TIMED_STEPS, DRAWN_PHOTOS = 8, 20, 12
 
 
 class Stopwatch(loop.Observer):
@@ -65,10 +74,44 @@ def benchmark(manifest: Manifest, device: str, size: str) -> None:
     print(f"Its drawings have a median of {measure.median_drawn_points(model, manifest):.0f} points.", flush=True)
 
 
+def step_speed(manifest: Manifest, device: str) -> None:
+    """Times the default recipe's step against its own plain eager form, on batches that are already made."""
+    settings, rows = Settings().resolved(device), WorkerBatch(STEP_BATCH)
+    objective = Objective(terms_of(RECIPES[settings.recipe]), Weights(settings.alpha, settings.lambda_, settings.gamma))
+    config = ModelConfig.read(BUILTIN_FOLDERS[BUILTIN])
+    stream = TrainingStream(
+        manifest, rows, 0, config.size.image, objective.needs, batch_maker=config.family.batch_maker()
+    )
+    batches = [{name: torch.from_numpy(array) for name, array in stream.batch(step).items()} for step in range(4)]
+    rates = []
+    for fast in ("off", "experimental"):
+        stepper = Stepper(Model.load(BUILTIN_FOLDERS[BUILTIN]).nets.to(device), objective, rows, 0, fast=fast)
+        for steps in (len(batches), TIMED_STEPS):  # the first pass compiles
+            began = time.perf_counter()
+            torch.stack([stepper.step(batches[step % len(batches)], step, 1e-5) for step in range(steps)]).cpu()
+        rates.append(STEP_BATCH * TIMED_STEPS / (time.perf_counter() - began))
+    plain, ours = rates
+    print(f"{settings.recipe}'s step: plain {plain:.0f} samples/s; fast {ours:.0f}, {ours / plain:.1f} ×", flush=True)
+
+
+def draws_alike(manifest: Manifest, device: str) -> bool:
+    """Times `builtin`'s drawing, and returns whether it lies as near the photos' edges as on the CPU."""
+    photos = [photo.pixels for photo in islice(shards.read_photos(manifest, "validation"), DRAWN_PHOTOS)]
+    distances = []
+    for place in ("cpu", device):
+        model = Model.load(BUILTIN_FOLDERS[BUILTIN]).only_for_drawing(place)
+        model.draw(photos[:1], [0])
+        began = time.perf_counter()
+        drawn = [model.draw([photo], [0])[0] for photo in photos]
+        each = (time.perf_counter() - began) / len(photos)
+        distances.append(fmean(map(edge_distance, drawn, photos)))
+        print(f"drawing on {place}: {1000 * each:.0f} ms a photo, {distances[-1]:.2%} from the edges", flush=True)
+    return distances[1] < 1.1 * distances[0]
+
+
 def real_training(manifest: Manifest, part: str, options: argparse.Namespace) -> None:
-    recipe, _, fast = part.partition("-")
-    how = {"recipe": recipe, "size": options.size, "fast": fast or "on", "minutes": options.minutes}
-    model, stopwatch, speed = train(manifest, options.device, validations=4, **how)
+    how = {"recipe": part, "fast": options.fast, "minutes": options.minutes}
+    model, stopwatch, speed = train(manifest, options.device, validations=2, **how)
     last = stopwatch.validations[-1]
     assert last.grid is not None
     model.save(storage.join(options.out, part))
@@ -83,9 +126,10 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("--out", required=True)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--minutes", type=float, default=1.5, help="the length of each training run")
+    parser.add_argument("--minutes", type=float, default=0.5, help="the length of each training run")
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--size", default="full")
+    parser.add_argument("--size", default="full", help="of `paper` in the benchmark")
+    parser.add_argument("--fast", default="on")
     options = parser.parse_args()
     manifest, failed = Manifest.read(options.data), 0
     print(torch.cuda.get_device_name() if options.device == "cuda" else "CPU", "with torch", torch.__version__)
@@ -96,6 +140,10 @@ def main() -> None:
             selections = ["not test_cuda", *(f"test_cuda and {family.name}" for family in FAMILIES)]
             runs = [subprocess.Popen([sys.executable, "-m", "pytest", "-q", "-k", k, *tests]) for k in selections]
             failed |= max(abs(run.wait()) for run in runs)
+        elif part == "drawing":
+            failed |= not draws_alike(manifest, options.device)
+        elif part == "step":
+            step_speed(manifest, options.device)
         elif part == "benchmark":
             benchmark(manifest, options.device, options.size)
         else:

@@ -53,6 +53,7 @@ Lower is better for KID and for the distance to the edges. Small figures are 95%
 {_plot(results["rows"])}
 <h2>Drawings</h2>
 <input id="again" type="checkbox"><label for="again">Draw again</label>
+{_peoples(evaluation.entries[0].sketches[:SHOWN_SKETCHES])}
 {_drawings(evaluation)}
 {_imagined(evaluation.entries[0].sketches[:SHOWN_SKETCHES], models)}
 </html>
@@ -138,6 +139,11 @@ def _plot(rows: list[dict[str, Any]]) -> str:
         )
     without_prolog = "<svg" + picture.getvalue().partition("<svg")[2]
     return f"<h2>Truth to the photo, against KID</h2><figure>{without_prolog}</figure>"
+
+
+def _peoples(sketches: Sequence[Sketch]) -> str:
+    """Shows the hand that was to be learnt, whether or not its sketches are paired with the photos."""
+    return _table([], [["<th>the data set's sketches</th>", *map(_animated, sketches)]], "pictures") if sketches else ""
 
 
 def _drawings(evaluation: Evaluation) -> str:

@@ -93,7 +93,8 @@ def test_without_pairs_or_classes_those_judges_are_left_out_with_the_reason(data
         "evaluate", "--data", folder, "--model", trained, "--out", tmp_path / "out", "--backbone", backbone.url
     )
     assert "Retrieval is left out: the training split has no pairs" in result.out
-    assert "Recognition is left out" in (tmp_path / "out" / "report.html").read_text()
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "Recognition is left out" in page and "the data set's sketches</th><td><svg" in page
     people, trace, model = json.loads((tmp_path / "out" / "results.json").read_text())["rows"]
     assert {row[key] for row in (people, trace, model) for key in JUDGED[:4]} == {None}
     assert people["edge_distance"] is None and people["kid"] < trace["kid"]
