@@ -39,7 +39,7 @@ def draw(pen: Pen, warp: Warp, line_maps: Sequence[Floats], seeds: Sequence[int]
 def _warped(sketch: Sketch, warp: Warp, seed: int) -> Sketch:
     """Returns a sketch that is given in pixels, warped and in the unit square."""
     rows, noise = sketch.rows(), np.random.default_rng(seed).standard_normal(NOISE_SHAPE, np.float32)
-    moves = warp(*(torch.from_numpy(array).to(warp.amplitudes.device) for array in (rows[:, :2], noise)))
+    moves = warp(*(torch.from_numpy(array).to(warp.amplitude.device) for array in (rows[:, :2], noise)))
     rows[:, :2] = ((rows[:, :2] + moves.cpu().numpy()) / PAGE).clip(0, 1)
     return Sketch.from_rows(rows)
 

@@ -46,7 +46,7 @@ def _companion_terms() -> Mapping[str, "Terms"]:
 _TINY = FreehandSize(128, latent=8, width=8, depth=1, pen=32)
 _SMALL = FreehandSize(512, latent=24, width=32, depth=4, pen=128)
 _FULL = FreehandSize(512, latent=32, width=64, depth=6, pen=256)
-_preset = partial(Preset, alpha=0.15, lambda_=60.0, gamma=30.0, validations=4)
+_preset = partial(Preset, alpha=0.2, lambda_=60.0, gamma=30.0, validations=4)
 _PRESETS = {
     "tiny": _preset(_TINY, 4, steps=200, learning_rate=6e-3),
     "small": _preset(_SMALL, 2, steps=3_000, learning_rate=2e-3),

@@ -24,9 +24,10 @@ from photo2strokes.model.objective import GAN_ON_DATA, PAINTED, Adversary, Laten
 
 EDGE_MAP_WEIGHT = 20  # so that it outweighs Eq. 5's three L1s
 PREFERENCE_PRIOR = 1e-5
-WARP_WEIGHT, MOVE_WEIGHT = 3e-6, 1e-4  # per square pixel between a line and the edges
+WARP_WEIGHT, MOVE_WEIGHT = 1e-6, 1e-4  # per square pixel between a line and the edges
+RETRACING_WEIGHT = 3e-4  # per pixel
 DETAIL_WEIGHT = 0.02
-REPAINTING_WEIGHT, PAINTED_PHOTO_WEIGHT = 2, 1  # larger L1s would drown D_I
+REPAINTING_WEIGHT, PAINTED_PHOTO_WEIGHT = 4, 1  # larger L1s would drown D_I
 
 
 def pen_loss(x: Latents) -> Tensor:
@@ -47,9 +48,12 @@ def drawn_moves(x: Latents) -> Tensor:
 
 
 def move_loss(x: Latents) -> Tensor:
-    """Returns the expected square of the distance from the end of the pen's next line to the edges."""
-    lines = (_next_moves(x).logits[:, BINS:-1] / TEMPERATURE).softmax(1)
-    return MOVE_WEIGHT * (lines * _features(x, x.drawn.own_moves).off_the_lines.square()).sum(1).mean()
+    """Returns how far the pen's next line is expected to end from the edges, and its next move from undrawn ones."""
+    distribution, features = _next_moves(x), _features(x, x.drawn.own_moves)
+    lines = (distribution.logits[:, BINS:-1] / TEMPERATURE).softmax(1)
+    moves = distribution.probabilities(TEMPERATURE)[:, :-1].unflatten(1, (2, BINS)).sum(1)
+    costs = MOVE_WEIGHT * lines * features.to_lines.square() + RETRACING_WEIGHT * moves * features.to_undrawn
+    return costs.sum(1).mean()
 
 
 def warped_stretches(x: Latents) -> Tensor:

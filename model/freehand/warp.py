@@ -15,8 +15,8 @@ from photo2strokes.model.noise import Noise
 
 FREQUENCIES, WAVES = (5.0, 12.0), 4  # each band's typical radians per page, and its number of sine waves
 NOISE_SHAPE = (len(FREQUENCIES), WAVES, 5)
-FIRST_AMPLITUDE = 0.2  # pixels; at 0 an amplitude would have no gradient
-PIXELS_PER_WEIGHT = (70.0, 40.0)  # a short wave bends a line more, and would otherwise be learnt first
+HEIGHTS = (60.0, 40.0)  # of each band, in pixels, at an amplitude of 1. Learnt apart, the long waves stay at 0
+FIRST_AMPLITUDE = 0.004  # at 0 it would have no gradient
 STRETCHES, POINTS, STEP = 16, 8, 16.0  # for each sample; of a stretch; pixels between those
 STRETCH_LENGTH, MAX_GAP = (POINTS - 1) * STEP, 24.0
 BLUR = 1.2  # pixels of noise, or D_S would tell sketches by their being stored as polygons
@@ -24,25 +24,25 @@ BLUR = 1.2  # pixels of noise, or D_S would tell sketches by their being stored 
 
 class Warp(nn.Module):
     frequencies: Tensor
-    scales: Tensor
+    heights: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("frequencies", torch.tensor(FREQUENCIES)[:, None, None] / PAGE, persistent=False)
-        self.register_buffer("scales", torch.tensor(PIXELS_PER_WEIGHT)[:, None, None], persistent=False)
-        self.amplitudes = nn.Parameter(FIRST_AMPLITUDE / self.scales)
+        self.register_buffer("heights", torch.tensor(HEIGHTS)[:, None, None], persistent=False)
+        self.amplitude = nn.Parameter(torch.tensor([FIRST_AMPLITUDE]))
 
     def forward(self, points: Tensor, noise: Tensor) -> Tensor:
         """Returns how far each of (..., points, 2) moves, in pixels, given Gaussian noise of (..., *NOISE_SHAPE)."""
         waves, heights, phases = noise.split(2, -1)
         angles = points @ (waves * self.frequencies).flatten(-3, -2).mT + 100 * phases.flatten(-3, -2).mT
-        heights = heights * self.amplitudes * self.scales * math.sqrt(2 / WAVES)
+        heights = heights * self.amplitudes * self.heights * math.sqrt(2 / WAVES)
         moves: Tensor = angles.sin() @ heights.flatten(-3, -2)
         return moves
 
     def variance(self) -> Tensor:
         """Returns the expected square of a point's movement along each axis."""
-        return (self.scales * self.amplitudes).square().sum()
+        return (self.heights * self.amplitude).square().sum()
 
 
 class StretchDiscriminator(nn.Sequential):

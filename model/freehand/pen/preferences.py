@@ -31,9 +31,13 @@ class MoveFeatures(NamedTuple):
     """(N, 3, BINS): the distance to any line and to an undrawn one, and how much of the line on the way has ink."""
 
     @property
-    def off_the_lines(self) -> Tensor:
+    def to_lines(self) -> Tensor:
         """Each bin's distance to the lines, in pixels."""
         return UNIT * self.of_bins[:, 0]
+
+    @property
+    def to_undrawn(self) -> Tensor:
+        return UNIT * self.of_bins[:, 1]
 
     def mean(self, probabilities: Tensor) -> Tensor:
         """Returns (N, FEATURES): their expected values, given each choice's probability."""

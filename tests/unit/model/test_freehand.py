@@ -153,7 +153,7 @@ def test_a_moves_features_say_how_far_it_ends_from_the_lines():
     state = polar.PenState(here, here + 1, torch.ones(1), here, torch.zeros(1))
     seen = polar.view(state, torch.zeros(24, dtype=torch.long), line, torch.full([24], polar.FAR_INK))
     ends = polar.bin_of(polar.to_polar(torch.tensor([[21.0, 0], [0, 12], [-200, 0]])))
-    assert Preferences().features(seen, state).off_the_lines[0, ends].tolist() == pytest.approx([0, 12, 30], abs=3)
+    assert Preferences().features(seen, state).to_lines[0, ends].tolist() == pytest.approx([0, 12, 30], abs=3)
 
 
 def test_a_pen_draws_the_same_alone_and_beside_longer_ones_and_begins_with_a_jump():

@@ -129,10 +129,10 @@ def test_without_photos_a_model_gets_no_credit_for_copying_a_hand_from_pictures_
 
 def test_a_warp_moves_points_as_far_as_its_variance_says_and_neighbours_alike():
     moved = warp.Warp()
-    moved.amplitudes.data = torch.tensor([5.0, 2.0]).view(2, 1, 1) / moved.scales
+    moved.amplitude.data.fill_(0.05)  # bands of 3 and 2 pixels
     moves = moved(torch.tensor([[100.0, 100], [103, 100]]), torch.randn(20_000, *warp.NOISE_SHAPE)).detach()
-    assert float(moves.square().mean()) == pytest.approx(29, rel=0.05)
-    assert moved.variance().item() == 29
+    assert float(moves.square().mean()) == pytest.approx(13, rel=0.05)
+    assert moved.variance().item() == pytest.approx(13)
     assert moves.diff(dim=1).square().mean() < 0.1
 
 
