@@ -36,7 +36,7 @@ class Warp(nn.Module):
         """Returns how far each of (..., points, 2) moves, in pixels, given Gaussian noise of (..., *NOISE_SHAPE)."""
         waves, heights, phases = noise.split(2, -1)
         angles = points @ (waves * self.frequencies).flatten(-3, -2).mT + 100 * phases.flatten(-3, -2).mT
-        heights = heights * self.amplitudes * self.heights * math.sqrt(2 / WAVES)
+        heights = heights * self.amplitude * self.heights * math.sqrt(2 / WAVES)
         moves: Tensor = angles.sin() @ heights.flatten(-3, -2)
         return moves
 
