@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -41,7 +41,7 @@ class Latents:
 
     def __init__(self, nets: Networks, batch: Mapping[str, Tensor], noise: Noise) -> None:
         self.nets, self.batch, self.noise, self.sketches = nets, batch, noise, batch["sketches"]
-        self.drawn, _ = on_parallel_streams(lambda: nets.without_gradient(batch, noise), self._encode)
+        self.drawn: Any = on_parallel_streams(lambda: nets.without_gradient(batch, noise), self._encode)[0]
 
     def _encode(self) -> None:
         nets, batch = self.nets, self.batch

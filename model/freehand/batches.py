@@ -63,11 +63,11 @@ class Trace(NamedTuple):
 
     @classmethod
     def of(cls, photo: Pixels, edges: Pixels) -> Self:
-        lines, levels = detail.ranked_lines(edges / np.float32(255))
+        lines, levels = detail.ranked_lines(np.divide(edges, 255, dtype=np.float32))
         curves = np.zeros((detail.MAX_CURVES[-1], 2), np.float32)
         curves[: len(lines)] = np.column_stack([levels, detail.cover(lines)])
         usual, side = lines[: (levels <= detail.LEVELS[1]).sum()], len(edges) // 2
-        sketch = sketch_map(Sketch(tuple(line / PAGE for line in usual)), side)
+        sketch = sketch_map(Sketch(tuple(usual)).transformed(1 / PAGE, 0, (1, 1)), side)
         return cls(_for_pens(usual), curves, sketch, raster.resize(photo, side))
 
 
@@ -127,7 +127,7 @@ class TileBatchMaker(BatchMaker):
     def _row(self, sketches: Sequence[Sketch], trace: Trace | None, random: Random) -> Arrays:
         side, margin, first = self.image_size // 2, self.preprocessing.margin, sketches[0]
         worths = random.uniform(LOWEST_WORTH, 1.5, len(first.strokes)).clip(max=1).tolist()
-        row = {"sketches": sketch_map(first, side, worths)}
+        row: Arrays = {"sketches": sketch_map(first, side, worths)}
         if "exercises" in self.needs:
             row |= exercises(sketches, random, self.GUIDE_STRENGTH)
         if "rollouts" in self.needs:
@@ -135,7 +135,7 @@ class TileBatchMaker(BatchMaker):
             row["pen_lines"] = padded([pens[n] for n in random.integers(len(pens), size=PENS)], POINTS)
         if trace:
             covers = [detail.cover([PAGE * stroke for stroke in sketch.strokes]).sum() for sketch in sketches]
-            row |= {"log_covers": np.log(np.float32(covers) + np.float32(1e-3)), "curves": trace.curves}
+            row |= {"log_covers": np.log(np.add(covers, detail.MIN_COVER), dtype=np.float32), "curves": trace.curves}
             row |= {"traces": trace.sketch, "whole_photos": trace.photo}
         if "synthetic_photos" in self.needs:
             shapes = painting.idealised(augment.warped(first, margin, random), margin, random)

@@ -17,7 +17,7 @@ MIN_WORTH = (0.3, 0.15, 0.05)  # likewise, so that a simple object is not padded
 RIDGE_FLOOR = 0.05
 SOFTNESS = 0.04  # in training, a curve fades in over about this much of the level
 COVER_SIDE, COVER_WIDTH = 128, 4  # lines are this wide when their area is measured, so doubled ones count once
-TYPICAL_COVER = 0.17
+TYPICAL_COVER, MIN_COVER = 0.17, 1e-3
 
 
 def ranked_lines(line_map: Floats) -> tuple[list[Floats], np.ndarray]:
@@ -41,7 +41,7 @@ def cover(lines: Sequence[Floats]) -> np.ndarray:
 
 def log_cover(curves: Tensor, level: Tensor | float) -> Tensor:
     """Returns how much of the page is covered at a level, given (..., curves, 2) of each one's level and `cover`."""
-    return ((curves[..., 1] * ((level - curves[..., 0]) / SOFTNESS).sigmoid()).sum(-1) + 1e-3).log()
+    return ((curves[..., 1] * ((level - curves[..., 0]) / SOFTNESS).sigmoid()).sum(-1) + MIN_COVER).log()
 
 
 class Detail(nn.Module):

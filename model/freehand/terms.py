@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from photo2strokes.data_shards.manifest import Need
 from photo2strokes.model.freehand import detail, warp
 from photo2strokes.model.freehand.networks import SketchDecoder
 from photo2strokes.model.freehand.pen import exercises
@@ -52,7 +53,7 @@ def move_loss(x: Latents) -> Tensor:
     distribution, features = _next_moves(x), _features(x, x.drawn.own_moves)
     lines = (distribution.logits[:, BINS:-1] / TEMPERATURE).softmax(1)
     moves = distribution.probabilities(TEMPERATURE)[:, :-1].unflatten(1, (2, BINS)).sum(1)
-    costs = MOVE_WEIGHT * lines * features.to_lines.square() + RETRACING_WEIGHT * moves * features.to_undrawn
+    costs: Tensor = MOVE_WEIGHT * lines * features.to_lines.square() + RETRACING_WEIGHT * moves * features.to_undrawn
     return costs.sum(1).mean()
 
 
@@ -100,7 +101,8 @@ def _whole_photos(x: Latents) -> Tensor:
     return from_pixels(x.batch["whole_photos"])
 
 
-_PEN, _PHOTOS = "G_S.pen.preferences", ("photos", "traces")
+_PEN = "G_S.pen.preferences"
+_PHOTOS: tuple[Need, ...] = ("photos", "traces")
 COMPANIONS: Mapping[str, Terms] = {
     "vae": (Term("pen", "reconstruction", "G_S.pen", pen_loss, ("exercises",)),),
     "gan": (

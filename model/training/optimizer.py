@@ -54,9 +54,9 @@ class Optimizer:
 
     @torch.no_grad()
     def _step_muon(self, rates: Sequence[float]) -> None:
-        weights = [self.parameters[name] for name in self.momenta]
-        torch._foreach_lerp_(list(self.momenta.values()), [weight.grad for weight in weights], 1 - MUON_MOMENTUM)
+        weights: list[Tensor] = [self.parameters[name] for name in self.momenta]
         gradients = {name: cast(Tensor, self.parameters[name].grad) for name in self.momenta}
+        torch._foreach_lerp_(list(self.momenta.values()), list(gradients.values()), 1 - MUON_MOMENTUM)
         if self._directions is None:
             self._directions = CapturedStep(self._muon, gradients) if self.capture else self._muon
         torch._foreach_sub_(weights, torch._foreach_mul(self._directions(gradients), rates))
