@@ -216,9 +216,14 @@ class Objective:
         return {need for term in self.terms for need in term.needs}
 
     @property
-    def trains(self) -> set[str]:
+    def parts(self) -> set[str]:
+        """The networks, or parts of them, that it trains."""
         discriminators = {term.discriminator for term in self.terms if isinstance(term, Adversary)}
-        return {part.partition(".")[0] for part in discriminators.union(*(term.trains.split() for term in self.terms))}
+        return discriminators.union(*(term.trains.split() for term in self.terms))
+
+    @property
+    def trains(self) -> set[str]:
+        return {part.partition(".")[0] for part in self.parts}
 
     def losses(self, latents: Latents) -> dict[str, Tensor]:
         """Returns every term unweighted, each discriminator's loss, and the generators' and discriminators' totals."""

@@ -23,6 +23,7 @@ from photo2strokes.model.objective import Objective, Weights, terms_of
 from photo2strokes.model.recipes import RECIPES
 from photo2strokes.model.training import checkpoint
 from photo2strokes.model.training.clock import Clock
+from photo2strokes.model.training.optimizer import is_discriminator
 from photo2strokes.model.training.position import Position
 from photo2strokes.model.training.report import SCORE, SCORE_VERSION, Report
 from photo2strokes.model.training.settings import ResolvedSettings
@@ -236,6 +237,8 @@ def _initial_model(settings: ResolvedSettings, manifest: Manifest, init_from: st
         model = Model.untrained(replace(init.config, recipe=settings.recipe), settings.seed)
         # An ablation may lack the translators.
         kept = tuple(name for name in init.config.learnt if list(model.nets.get_submodule(name).parameters()))
+        if not init.config.saw_photos:  # then at most a small part of one discriminator has learnt
+            kept = tuple(name for name in kept if not is_discriminator(name))
         for name in kept:
             model.nets.get_submodule(name).load_state_dict(init.nets.get_submodule(name).state_dict())
         return Model(replace(model.config, preprocessing=manifest.preprocessing, learnt=kept), model.nets)

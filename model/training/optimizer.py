@@ -1,6 +1,6 @@
 """How gradients become updates: Adam, and for some recipes Muon on the generators' matrices."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import cast
 
@@ -23,10 +23,10 @@ class Optimizer:
         """With `capture`, Muon's thousand small kernels are replayed as one CUDA graph."""
         self.muon_precision, self.capture = muon_precision, capture
         self._directions: Callable[[Mapping[str, Tensor]], list[Tensor]] | None = None
-        self.parameters = {name: p for name, p in nets.named_parameters() if network_of(name) in trained}
+        self.parameters = {name: p for name, p in nets.named_parameters() if part_of(name, trained)}
         self.momenta = {n: torch.zeros_like(p) for n, p in _muon_matrices(nets).items() if n in self.parameters}
         self.own_rates = nets.OWN_RATES
-        self.parts = {n: next(filter(n.startswith, self.own_rates), network_of(n)) for n in self.parameters}
+        self.parts = {n: part_of(n, self.own_rates) or network_of(n) for n in self.parameters}
         """Each parameter's network, or the part of it that has its own learning rate."""
         groups = [
             {
@@ -88,6 +88,11 @@ def is_discriminator(name: str) -> bool:
 
 def network_of(parameter_name: str) -> str:
     return parameter_name.partition(".")[0]
+
+
+def part_of(parameter_name: str, parts: Iterable[str]) -> str | None:
+    """Returns the first of these networks, or parts of networks, that holds the parameter."""
+    return next((part for part in parts if parameter_name.startswith(f"{part}.")), None)
 
 
 def _muon_matrices(nets: Networks) -> dict[str, Tensor]:

@@ -14,7 +14,7 @@ from photo2strokes.model.accelerate import CapturedStep, has_bfloat16, mode, sta
 from photo2strokes.model.networks import Networks
 from photo2strokes.model.noise import Noise
 from photo2strokes.model.objective import Latents, Objective
-from photo2strokes.model.training.optimizer import Optimizer, is_discriminator
+from photo2strokes.model.training.optimizer import Optimizer, is_discriminator, part_of
 
 MAX_GRADIENT_NORM = 1.0
 CPU_MICRO_BATCH = 50  # samples; a larger one takes more memory and is no faster
@@ -41,7 +41,7 @@ class Stepper:
         """The micro-batches, as slices of this worker's batch. Their gradients are accumulated."""
         self.noise = Noise(worker_batch.global_size, worker_batch.rows, nets.device)
         precision = torch.bfloat16 if self.bfloat16 else torch.float32
-        self.optimizer = Optimizer(nets, objective.trains, precision, capture=self.capture)
+        self.optimizer = Optimizer(nets, objective.parts, precision, capture=self.capture)
         self.sides: dict[str, list[nn.Parameter]] = {}
         for name, parameter in self.optimizer.parameters.items():
             self.sides.setdefault("discriminators" if is_discriminator(name) else "generators", []).append(parameter)
@@ -84,11 +84,11 @@ class Stepper:
         losses, norms = self._losses(self._begin(self.parts[0], batch, number)), dict[str, dict[str, float]]()
         for term in self.objective.terms:
             networks = term.trains.split()
-            reached = {name: p for name, p in self.optimizer.parameters.items() if name.startswith(tuple(networks))}
+            reached = {name: p for name, p in self.optimizer.parameters.items() if part_of(name, networks)}
             weighted = self.objective.weights.of(term.role) * losses[term.name]
             gradients = torch.autograd.grad(weighted, list(reached.values()), retain_graph=True, materialize_grads=True)
             for network in networks:
-                own = [gradient for name, gradient in zip(reached, gradients, strict=True) if name.startswith(network)]
+                own = [gradient for name, gradient in zip(reached, gradients, strict=True) if part_of(name, [network])]
                 norms.setdefault(network, {})[term.name] = float(nn.utils.get_total_norm(own))
         return {
             f"{term}/{network}": norm / (sum(by_term.values()) or 1)

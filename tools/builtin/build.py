@@ -21,10 +21,8 @@ from photo2strokes.data_shards.manifest import FORMAT, Manifest
 from photo2strokes.data_shards.packing import sources
 from photo2strokes.data_shards.packing.pack import HeldOut, pack
 from photo2strokes.data_shards.preprocessing import Preprocessing
-from photo2strokes.model.accelerate import one_thread
 from photo2strokes.model.devices import choose_device
 from photo2strokes.model.drawing import Model
-from photo2strokes.model.model_config import ModelConfig
 from photo2strokes.model.training import loop
 from photo2strokes.model.training.report import Report
 from photo2strokes.model.training.settings import Settings
@@ -34,7 +32,6 @@ from tools.builtin.sketches import tidied, worth_learning
 PREPROCESSING = Preprocessing(image_size=512, max_points=256, tolerance=0.003)
 VALIDATION_PHOTOS, PHOTO_SHARDS = 12, 2
 SKETCHES_PER_CLASS, FACE_SHEETS = 45, 450
-DRAWING = ("E_I", "G_S", "T_IS")
 MINUTES = {"cuda": 5.0, "cpu": 60.0}  # of each stage
 FULL_OBJECTIVE = {"learning_rate": 1.5e-3, "validations": 1}
 
@@ -71,16 +68,6 @@ class Progress(loop.Observer):
         print(report.metrics, flush=True)
 
 
-def warmed_up(manifest: Manifest, out: Path, minutes: float, part: str) -> str:
-    if not (folder := out / part).exists():
-        model = Model.untrained(replace(ModelConfig.untrained("freehand", "small", PREPROCESSING), learnt=DRAWING), 0)
-        model.nets.to(choose_device())
-        with one_thread():
-            warm_up.warm_up(model, manifest, part, minutes, max(1, usable_cores() // 2))
-        model.save(str(folder))
-    return str(folder)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quickdraw", required=True, help="a folder of Quick, Draw! ndjson files")
@@ -94,7 +81,8 @@ def main() -> None:
         pack_data(options.quickdraw, photos, options.out)
     manifest, start = Manifest.read(str(options.out / "data")), str(options.out / "start")
     minutes = options.minutes or MINUTES[choose_device()]
-    lines, pen = map(Model.load, in_processes(partial(warmed_up, manifest, options.out, minutes), warm_up.NEEDS, 2))
+    warmed_up = partial(warm_up.warmed_up, manifest, options.out, minutes)
+    lines, pen = map(Model.load, in_processes(warmed_up, warm_up.TRAINED, 2))
     lines.nets.G_S.pen = pen.nets.G_S.pen
     lines.save(start)
     given = {"recipe": "freehand", "cores": usable_cores(), "minutes": minutes} | FULL_OBJECTIVE

@@ -8,26 +8,31 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from photo2strokes.common.processes import usable_cores
 from photo2strokes.data_shards.loading.batches import Arrays, Samples
 from photo2strokes.data_shards.loading.stream import TrainingStream, WorkerBatch
 from photo2strokes.data_shards.manifest import Manifest, Need
-from photo2strokes.model.accelerate import has_bfloat16, mode
+from photo2strokes.model.accelerate import has_bfloat16, mode, one_thread
+from photo2strokes.model.devices import choose_device
 from photo2strokes.model.drawing import Model
 from photo2strokes.model.freehand.batches import TileBatchMaker
 from photo2strokes.model.freehand.networks import FreehandNetworks
 from photo2strokes.model.freehand.pen import exercises
 from photo2strokes.model.layers import INITIAL_LOG_VARIANCE
+from photo2strokes.model.model_config import ModelConfig
 from photo2strokes.model.networks import from_pixels, mean_of
 from photo2strokes.model.training.clock import Clock
 from photo2strokes.model.training.loop import learning_rate
 from photo2strokes.model.training.optimizer import Optimizer
 
 FRESH_ROWS, PEAK_RATE = {"lines": 12, "pen": 4}, {"lines": 3e-3, "pen": 4e-3}
+TRAINED = {"lines": ("E_I", "T_IS", "G_S.lines"), "pen": ("G_S.pen",)}
 NEEDS: Mapping[str, set[Need]] = {"lines": {"synthetic_photos", "photos", "edges"}, "pen": {"exercises"}}
 ECHOES, KEPT_BATCHES = 3, 1000  # a GPU outruns the loader, so each step also takes this many earlier batches
 
@@ -44,17 +49,24 @@ class CloseBatchMaker(TileBatchMaker):
         return TileBatchMaker.__call__(replace(self, size=1), samples)
 
 
-def warm_up(model: Model, manifest: Manifest, part: str, minutes: float, cores: int) -> None:
-    """Trains "lines", which is E_I, T_I→S and G_S's map, or G_S's "pen"."""
+def warmed_up(manifest: Manifest, out: Path, minutes: float, part: str) -> str:
+    """Returns the folder of a model in which this part has been trained."""
+    if not (folder := out / part).exists():
+        config = ModelConfig.untrained("freehand", "small", manifest.preprocessing)
+        model = Model.untrained(replace(config, learnt=("E_I", "G_S", "T_IS")), 0)
+        model.nets.to(choose_device())
+        with one_thread():
+            _train(model, manifest, part, minutes, max(1, usable_cores() // 2))
+        model.save(str(folder))
+    return str(folder)
+
+
+def _train(model: Model, manifest: Manifest, part: str, minutes: float, cores: int) -> None:
     nets, on_gpu, bfloat16 = model.nets, model.nets.device.type == "cuda", has_bfloat16(model.nets.device)
     assert isinstance(nets, FreehandNetworks)
     rows, side = WorkerBatch(FRESH_ROWS[part]), model.config.size.image
     stream = TrainingStream(manifest, rows, 1, side, NEEDS[part], batch_maker=CloseBatchMaker)
-    nets.requires_grad_(False)
-    for name in ("E_I", "T_IS", "G_S.lines") if part == "lines" else ("G_S.pen",):
-        nets.get_submodule(name).requires_grad_()
-    optimizer = Optimizer(nets, ("E_I", "T_IS", "G_S"), torch.bfloat16 if bfloat16 else torch.float32, capture=on_gpu)
-    optimizer.momenta = {n: m for n, m in optimizer.momenta.items() if optimizer.parameters[n].requires_grad}
+    optimizer = Optimizer(nets, TRAINED[part], torch.bfloat16 if bfloat16 else torch.float32, capture=on_gpu)
     kept, losses, random = deque[dict[str, Tensor]](maxlen=KEPT_BATCHES if on_gpu else 1), [], np.random.default_rng(0)
     clock, step = Clock(), 0
     with closing(stream.batches(0, cores)) as batches:
@@ -75,7 +87,6 @@ def warm_up(model: Model, manifest: Manifest, part: str, minutes: float, cores: 
             if (step := step + 1) % 200 == 0:
                 print(f"{part}, step {step}: {torch.stack(losses).mean():.4f}", flush=True)
                 losses.clear()
-    nets.requires_grad_()
 
 
 def _line_loss(nets: FreehandNetworks, batch: dict[str, Tensor], step: int) -> Tensor:

@@ -99,7 +99,7 @@ class Pen(nn.Module):
         It must begin with a jump, as it waits off its lines, and it may not end while they are undrawn.
         """
         lines, _, left = seen[..., : polar.FAR + 1].expm1().sum((1, 2)).unbind(1)
-        is_waiting = (state.last_move == 0).all(1, keepdim=True)
+        is_waiting = (state.last_move == 0).all(1, keepdim=True) & (state.is_down[:, None] == 0)
         must_go_on = is_waiting | (left > (MAX_SHARE_LEFT * lines).clamp(min=MAX_LEFT))[:, None]
         barred = torch.cat([F.pad(is_waiting.expand(-1, BINS), (BINS, 0)), must_go_on], 1)
         logits = learnt.logits + self.preferences.features(seen, state).scores(self.preferences.weights)

@@ -259,6 +259,13 @@ def test_a_file_past_a_limit_is_refused_with_that_limit(name, make, cause, tmp_p
     assert isinstance(error, InputError) and name in str(error) and cause in str(error)
 
 
+def test_what_is_never_shown_does_not_count_towards_an_svgs_limits(tmp_path):
+    many, uses = '<path d="M0 0h1"/>' * 200, '<use href="#many"/>' * 300
+    hidden = f'<defs><g id="many">{many}</g></defs><g display="none">{uses}</g><symbol id="s"><use href="#s"/></symbol>'
+    (entry,) = read(tmp_path, "a.svg", page(f'{hidden}<path stroke="red" d="M1 1h5"/>'))
+    assert len(entry.sketch.strokes) == 1
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_simplifying_stays_within_its_tolerance_and_keeps_dots_and_ends(seed):
     random = np.random.default_rng(seed)

@@ -19,7 +19,8 @@ from photo2strokes.model.freehand.pen import exercises, polar, rollout
 from photo2strokes.model.freehand.pen.groups import LONGEST_SHARE, connected, joined, shares
 from photo2strokes.model.freehand.pen.network import DRAW, END, JUMP, Pen
 from photo2strokes.model.freehand.pen.preferences import FEATURES, Preferences
-from tests.support.helpers import batch_of, flat, new_stepper
+from photo2strokes.model.training.optimizer import Optimizer
+from tests.support.helpers import batch_of, flat, new_networks, new_stepper
 
 
 def ring(x, y, radius):
@@ -174,6 +175,12 @@ def test_a_part_with_its_own_learning_rate_is_frozen_with_its_network(data):
     before = flat(stepper.nets.G_S.parameters())
     stepper.step(batch_of(data, 1, recipe="freehand"), 0, 1e-3, {"G_S": 0})
     assert torch.equal(flat(stepper.nets.G_S.parameters()), before)
+
+
+def test_only_the_parts_that_terms_name_are_optimised_and_a_longer_name_is_another_part():
+    nets = new_networks(recipe="freehand")
+    parts = Optimizer(nets, ("G_S.pen", "D_I", "D_IS"), torch.float32).parts
+    assert set(parts.values()) == {"G_S.pen", "G_S.pen.preferences", "D_I", "D_IS"}
 
 
 def test_a_tile_and_its_line_map_stay_aligned_and_a_data_sets_own_line_map_is_used():

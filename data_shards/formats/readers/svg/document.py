@@ -67,9 +67,12 @@ class Document:
         """Counts the elements that <use> expands to, so that too many are refused before any is rendered."""
         check_structure(depth, 0)
         if element not in known:
-            shown = [self._linked(element)] if element.tag == "use" else list(element)
-            counted = [each for each in shown if each is not None and each.tag != "defs"]
-            known[element] = 1 + sum(self._expanded_size(each, depth + 1, known) for each in counted)
+            is_shown = element.tag in ("g", "a", "svg", "use", "symbol") and (
+                self.cascade.style_of(element, self.style).keyword("display") != "none"
+            )
+            inside = [self._linked(element)] if element.tag == "use" else [e for e in element if e.tag != "symbol"]
+            sizes = (self._expanded_size(each, depth + 1, known) for each in inside if is_shown and each is not None)
+            known[element] = 1 + sum(sizes)
             check_structure(depth, known[element])
         return known[element]
 
