@@ -16,7 +16,7 @@ from photo2strokes.data_shards.manifest import Need
 from photo2strokes.model.freehand import detail, warp
 from photo2strokes.model.freehand.networks import SketchDecoder
 from photo2strokes.model.freehand.pen import exercises
-from photo2strokes.model.freehand.pen.network import NextMove
+from photo2strokes.model.freehand.pen.network import RULED_OUT, NextMove
 from photo2strokes.model.freehand.pen.polar import BINS
 from photo2strokes.model.freehand.pen.preferences import MoveFeatures
 from photo2strokes.model.freehand.pen.rollout import TEMPERATURE
@@ -26,7 +26,7 @@ from photo2strokes.model.objective import GAN_ON_DATA, PAINTED, Adversary, Laten
 EDGE_MAP_WEIGHT = 20  # so that it outweighs Eq. 5's three L1s
 PREFERENCE_PRIOR = 1e-5
 WARP_WEIGHT, MOVE_WEIGHT = 1e-6, 1e-4  # per square pixel between a line and the edges
-RETRACING_WEIGHT = 3e-4  # per pixel
+RETRACING_WEIGHT = 5e-4  # per pixel
 DETAIL_WEIGHT = 0.02
 REPAINTING_WEIGHT, PAINTED_PHOTO_WEIGHT = 4, 1  # larger L1s would drown D_I
 
@@ -44,7 +44,9 @@ def real_moves(x: Latents) -> Tensor:
 
 def drawn_moves(x: Latents) -> Tensor:
     """Returns the features of the moves that the pen made, with the gradient of their expected values."""
-    moves, probabilities = x.drawn.own_moves, _next_moves(x).probabilities(TEMPERATURE)
+    moves, possible = x.drawn.own_moves, _next_moves(x)
+    logits = F.pad(possible.logits[:, :-1], (0, 1), value=RULED_OUT)  # D_S does not judge whether to end
+    probabilities = possible._replace(logits=logits).probabilities(TEMPERATURE)
     return _features(x, moves).mean(moves.chosen() + probabilities - probabilities.detach())
 
 

@@ -102,7 +102,7 @@ class Pen(nn.Module):
         is_waiting = (state.last_move == 0).all(1, keepdim=True) & (state.is_down[:, None] == 0)
         must_go_on = is_waiting | (left > (MAX_SHARE_LEFT * lines).clamp(min=MAX_LEFT))[:, None]
         barred = torch.cat([F.pad(is_waiting.expand(-1, BINS), (BINS, 0)), must_go_on], 1)
-        logits = learnt.logits + self.preferences.features(seen, state).scores(self.preferences.weights)
+        logits = learnt.logits + self.preferences.features(seen, state).scores(self.preferences())
         return learnt._replace(logits=logits.masked_fill(barred, RULED_OUT))
 
     def forward(self, seen: Tensor, state: PenState) -> NextMove:

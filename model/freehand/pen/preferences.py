@@ -63,6 +63,13 @@ class Preferences(nn.Module):
         distances = (centres[:, None] - centres).norm(dim=2).clamp(max=2 * MAX_DISTANCE)
         self.register_buffer("nearness", (-distances / SOFTNESS).exp(), persistent=False)
 
+    def forward(self) -> Tensor:
+        """Returns the weights. Those of `of_bins` can only be charges, with a straight-through gradient.
+
+        Guide lines are made to differ from the strokes, so people seem to stray and retrace more than they do.
+        """
+        return self.weights - F.pad(self.weights[-SIZES[-1] :].detach().relu(), (sum(SIZES[:-1]), 0))
+
     def features(self, seen: Tensor, state: PenState) -> MoveFeatures:
         amounts = seen[..., :2].expm1().movedim(-1, 1)
         nearness = amounts.flatten(2).clamp(max=1) @ self.nearness

@@ -149,6 +149,13 @@ def test_a_choices_score_is_the_weighted_sum_of_its_features(exercise):
     torch.testing.assert_close((features.scores(weights) * chances).sum(1), features.mean(chances) @ weights)
 
 
+def test_straying_and_retracing_can_be_charged_for_but_never_rewarded():
+    preferences = Preferences()
+    for value in (-1.0, 1.0):
+        preferences.weights.data.fill_(value)
+        assert preferences().tolist() == [value] * (FEATURES - 6) + [min(value, 0)] * 6
+
+
 def test_a_moves_features_say_how_far_it_ends_from_the_lines():
     here, line = torch.zeros(1, 2), torch.stack([torch.arange(0, 60, 2.5), torch.zeros(24)], 1)
     state = polar.PenState(here, here + 1, torch.ones(1), here, torch.zeros(1))
