@@ -141,7 +141,8 @@ class CapturedStep(Generic[T]):
                 self.results = step(self.inputs)
 
     def __call__(self, batch: Mapping[str, Tensor]) -> T:
-        torch._foreach_copy_([self.inputs[name] for name in batch], list(batch.values()), non_blocking=True)
+        for name, tensor in batch.items():
+            self.inputs[name].copy_(tensor, non_blocking=True)
         self.graph.replay()
         return self.results
 
