@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from photo2strokes.model.freehand.pen import polar
 from photo2strokes.model.freehand.pen.polar import ANGLES, RINGS, PenState
 
-SIZES = (2 * RINGS, ANGLES, 2 * 3)
-"""A jump's or a line's length; a line's turn; and `of_bins` for each. Direction would depend on what is drawn."""
+SIZES = (2 * RINGS, ANGLES, ANGLES, 2 * 3)
+"""A jump's or a line's length; a line's turn; its direction; and `of_bins` for a jump and for a line."""
 FEATURES = sum(SIZES)
 UNIT, MAX_DISTANCE, SOFTNESS = 10.0, 30.0, 2.5  # pixels; the last is that of the minimum over the lines
 
@@ -42,14 +42,17 @@ class MoveFeatures(NamedTuple):
     def mean(self, probabilities: Tensor) -> Tensor:
         """Returns (N, FEATURES): their expected values, given each choice's probability."""
         moves = probabilities[:, :-1].unflatten(1, (2, ANGLES, RINGS))
-        turns = torch.zeros_like(moves[:, 1, :, 0]).scatter(1, self.turns, moves[:, 1].sum(2)) * self.is_down
-        return torch.cat([moves.sum(2).flatten(1), turns, (moves.flatten(2) @ self.of_bins.mT).flatten(1)], 1)
+        directions = moves[:, 1].sum(2)
+        turns = torch.zeros_like(directions).scatter(1, self.turns, directions) * self.is_down
+        return torch.cat(
+            [moves.sum(2).flatten(1), turns, directions, (moves.flatten(2) @ self.of_bins.mT).flatten(1)], 1
+        )
 
     def scores(self, weights: Tensor) -> Tensor:
         """Returns the weighted sum of each choice's features."""
-        length, turn, of_bins = weights.split(SIZES)
-        turns = F.pad((turn[self.turns] * self.is_down)[:, None], (0, 0, 1, 0))
-        moves = (length.view(2, 1, RINGS) + turns[..., None]).flatten(2) + of_bins.view(2, -1) @ self.of_bins
+        length, turn, direction, of_bins = weights.split(SIZES)
+        angles = F.pad((direction + turn[self.turns] * self.is_down)[:, None], (0, 0, 1, 0))
+        moves = (length.view(2, 1, RINGS) + angles[..., None]).flatten(2) + of_bins.view(2, -1) @ self.of_bins
         return F.pad(moves.flatten(1), (0, 1))
 
 
