@@ -78,4 +78,5 @@ def stretches(places: Tensor, kinds: Tensor, noise: Noise) -> Tensor:
     short = ((passed.gather(1, moves) - along) / lengths.gather(1, moves).clamp(min=1e-3)).clamp(0, 1)[..., None]
     ends, beginnings = (each.gather(1, moves[..., None].expand(-1, -1, 2)) for each in (places, places.roll(1, 1)))
     found = ends.lerp(beginnings, short) * (offered[:, -1:, None] > 0)
-    return found.view(-1, STRETCHES, POINTS, 2) + BLUR * noise.normal(STRETCHES, POINTS, 2)
+    blurred: Tensor = found.view(-1, STRETCHES, POINTS, 2) + BLUR * noise.normal(STRETCHES, POINTS, 2)
+    return blurred
