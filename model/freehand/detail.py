@@ -63,7 +63,7 @@ class DetailDiscriminator(nn.Linear):
     def __init__(self) -> None:
         super().__init__(1, 1)
         nn.init.zeros_(self.weight)
-        nn.init.zeros_(self.bias)
+        nn.init.constant_(self.bias, 0.1)  # at 0 its first gradient would be rounding error, which Adam enlarges
 
     def forward(self, log_covers: Tensor) -> Tensor:
         return super().forward(3 * (log_covers[..., None] - np.log(TYPICAL_COVER)))

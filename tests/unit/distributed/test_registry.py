@@ -10,6 +10,7 @@ from photo2strokes import Sketch, Sketcher
 from photo2strokes.common.home import demo_data
 from photo2strokes.data_shards import shards
 from photo2strokes.data_shards.manifest import Manifest
+from photo2strokes.data_shards.synthetic.hands import HANDS
 from photo2strokes.distributed.runtime import source_code
 from photo2strokes.distributed.tracking import registry
 from photo2strokes.distributed.tracking.mlflow_store import mlflow
@@ -51,10 +52,9 @@ def test_peoples_sketches_of_other_photos_do_not_displace_a_champion_that_draws_
     validator, random = Validator(data), np.random.default_rng(0)
     people = list(shards.read_sketches(data, "train"))
     of_other_photos = [list(random.choice(people, len(validator.targets))) for _ in range(12)]
-    # Right, but in so many pieces that it is nothing like people's.
-    dashes = [
-        [Sketch(tuple(s[n : n + 2] for s in e.strokes for n in range(len(s) - 1)) * 3) for e in validator.targets]
-    ]
+    # Right, but so jagged and broken that it is nothing like people's.
+    jagged = [HANDS["zigzag"](edges, random).strokes for edges in validator.targets]
+    dashes = [[Sketch(tuple(s[n : n + 8] for s in each for n in range(0, len(s) - 1, 7)) * 3) for each in jagged]]
     assert validator.score(of_other_photos).value > validator.score(dashes).value
     assert "clearly nearer the photos" in registry.objection(validator, of_other_photos, dashes * 12)
 

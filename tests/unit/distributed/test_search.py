@@ -21,7 +21,7 @@ def test_weights_that_are_not_given_are_searched_around_the_recipes_defaults():
 def test_the_opening_has_the_defaults_and_then_every_part_of_every_range(seed):
     settings = Settings(seed=seed).resolved()
     defaults, *spread = Search.split({})[0].resolved(settings).opening(settings)
-    assert defaults == {"alpha": 0.01, "lambda": 60, "gamma": 30}
+    assert defaults == {"alpha": 0.2, "lambda": 60, "gamma": 30}
     parts = [[int(3 * math.log10(10 * trial[name] / usual)) for trial in spread] for name, usual in defaults.items()]
     assert [sorted(each) for each in parts] == [list(range(6))] * 3 and parts[0] != parts[1] != parts[2]
     assert len({str(trial) for trial in Search.split({"trials": 2})[0].resolved(settings).opening(settings)}) == 2

@@ -110,7 +110,7 @@ def test_mistakes_are_refused_in_one_line_and_overwrite_nothing(trained, photos,
 
 
 def test_a_paper_model_draws_but_refuses_the_options_that_it_would_ignore(data, photos):
-    sketcher = Sketcher(train_locally(data, steps=30)[0])
+    sketcher = Sketcher(train_locally(data, steps=80)[0])
     assert sketcher.draw(photos[0]).svg() != sketcher.draw(photos[0], temperature=1).svg()
     for option in ({"detail": 1}, {"tries": 4}):
         with pytest.raises(InputError, match="spatial"):
